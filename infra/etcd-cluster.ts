@@ -9,6 +9,7 @@ import { reseedCommand } from '../lib/cluster/reseed.ts';
 import { agentPartOf, type SettingsInput, urlOf } from '../lib/cluster/settings.ts';
 import type { Gauges } from '../lib/cluster/summary.ts';
 import { RESOURCE_TYPES } from '../lib/deploy/resources.ts';
+import { pinnedRelease } from '../lib/stack/releases.ts';
 import { DEFAULT_PORTS, METRICS_NAMESPACE, namesOf, settingsFor } from '../lib/stack/wiring.ts';
 import { acknowledgeWildcards } from './acknowledgements.ts';
 import { Controller } from './controller.ts';
@@ -68,11 +69,10 @@ export class EtcdCluster extends Construct implements ec2.IConnectable {
       shape,
       storage,
       deploy,
-      instances: role,
       securityGroupId: groups.members.securityGroupId,
     });
     const members = new Members(this, 'Members', {
-      ...{ shape, role, deploy, securityGroup: groups.members, etcd: janitor.etcd },
+      ...{ shape, role, deploy, securityGroup: groups.members },
       settingsJson: stack.toJsonString(agentPartOf(settings)),
     });
     const gate = new CustomResource(this, 'HealthGate', {
@@ -181,9 +181,22 @@ interface Parts {
 }
 
 function settingsOf(shape: Shape, { storage, role, balancer, securityGroup }: Parts): SettingsInput {
-  const { cluster, size, backup, recovery, etcdFlags, volume, props } = shape;
+  const {
+    cluster,
+    size,
+    spares,
+    backup,
+    maintenance,
+    recovery,
+    etcdFlags,
+    etcdVersion: version,
+    volume,
+    props,
+  } = shape;
+  const { etcdArchive: own } = props;
   return settingsFor(cluster, {
-    ...{ size, backup, recovery, etcdFlags },
+    ...{ size, spares, backup, maintenance, recovery, etcdFlags },
+    etcd: own ? { version, archives: { [shape.arch]: own.sha256 } } : pinnedRelease(version),
     bucket: storage.bucket.bucketName,
     instanceRoleId: role.roleId,
     subnets: shape.subnets.map((subnet) => ({ zone: subnet.availabilityZone, id: subnet.subnetId })),

@@ -14,7 +14,7 @@ import type { Shape } from './shape.ts';
 
 const ROOT_VOLUME_GIB = 12;
 
-export interface MembersProps extends Pick<UserDataProps, 'etcd' | 'settingsJson'> {
+export interface MembersProps extends Pick<UserDataProps, 'settingsJson'> {
   readonly shape: Shape;
   readonly role: iam.IRole;
   readonly securityGroup: ec2.ISecurityGroup;
@@ -26,7 +26,7 @@ export class Members extends Construct {
   readonly group: autoscaling.CfnAutoScalingGroup;
   readonly templateVersion: string;
 
-  constructor(scope: Construct, id: string, { shape, role, securityGroup, deploy, etcd, settingsJson }: MembersProps) {
+  constructor(scope: Construct, id: string, { shape, role, securityGroup, deploy, settingsJson }: MembersProps) {
     super(scope, id);
     const asset = new Asset(this, 'Agent', { path: bundleFolder('agent') });
     // During a refresh and its rollback, instances are launched from more than one version of the template.
@@ -35,7 +35,6 @@ export class Members extends Construct {
     const script = userDataFor({
       region: Stack.of(this).region,
       agent,
-      etcd,
       settingsJson,
       extra: shape.props.extraUserData,
     });

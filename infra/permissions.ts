@@ -1,7 +1,14 @@
 import { ArnFormat, Stack } from 'aws-cdk-lib';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
-import { BACKUP_KEY, RECORD_KEY, REQUEST_KEY } from '../lib/aws/table-keys.ts';
+import {
+  BACKUP_KEY,
+  CONTROLS_KEY,
+  HISTORY_PARTITION,
+  LOOK_KEY,
+  RECORD_KEY,
+  REQUEST_KEY,
+} from '../lib/aws/table-keys.ts';
 import type { Folder } from '../lib/backup/catalog.ts';
 import { namesOf, TAGS } from '../lib/stack/wiring.ts';
 import type { Shape } from './shape.ts';
@@ -67,7 +74,8 @@ export class Permissions {
 
   admin(admin: iam.IGrantable): void {
     this.#readState(admin);
-    this.#items(admin, ['PutItem'], REQUEST_KEY.pk);
+    this.#items(admin, ['PutItem'], REQUEST_KEY.pk, CONTROLS_KEY.pk, LOOK_KEY.pk);
+    this.#items(admin, ['Query'], HISTORY_PARTITION);
     this.#writeBackups(admin, 'imports', 'uploads');
     this.#invoke(admin, 'backup');
   }
@@ -170,7 +178,7 @@ export class Permissions {
     allow(
       deploy,
       ['s3:GetObject'],
-      ['generations', 'floors', 'snapshots', 'log'].map((folder) => `${anyBucket}/${cluster}/${folder}/*`),
+      ['generations', 'floors', 'snapshots', 'log', 'etcd'].map((folder) => `${anyBucket}/${cluster}/${folder}/*`),
       ownAccount,
     );
 
@@ -217,7 +225,7 @@ export class Permissions {
   }
 
   #readState(grantee: iam.IGrantable): void {
-    this.#items(grantee, ['GetItem', 'BatchGetItem'], RECORD_KEY.pk, REQUEST_KEY.pk, BACKUP_KEY.pk);
+    this.#items(grantee, ['GetItem', 'BatchGetItem'], RECORD_KEY.pk, REQUEST_KEY.pk, BACKUP_KEY.pk, CONTROLS_KEY.pk);
   }
 
   #items(grantee: iam.IGrantable, actions: string[], ...keys: string[]): void {

@@ -84,6 +84,32 @@ export interface BackupProps {
   };
 }
 
+export interface MaintenanceProps {
+  /**
+   * How much history etcd keeps when it compacts. 0 turns compaction off. A change is rolled out like one of `etcdFlags`.
+   *
+   * @default 300
+   */
+  readonly keepHistorySeconds?: number;
+
+  /**
+   * A member is defragmented when this share of its database is free space, and at least `defragmentAtMiB` is.
+   *
+   * @default 50
+   */
+  readonly defragmentAtPercent?: number;
+
+  /** @default 100 */
+  readonly defragmentAtMiB?: number;
+
+  /**
+   * How often the voters' keys and values are compared. 0 turns it off.
+   *
+   * @default 60
+   */
+  readonly compareEveryMinutes?: number;
+}
+
 export interface EtcdClusterProps {
   /** The VPC that the members and the reconcile function run in. */
   readonly vpc: ec2.IVpc;
@@ -121,6 +147,13 @@ export interface EtcdClusterProps {
    * @default - a snapshot every 15 minutes, and a loss window of 5 seconds
    */
   readonly backup?: BackupProps;
+
+  /**
+   * Compaction, defragmentation and the comparison of the members' data.
+   *
+   * @default - 5 minutes of history, defragmentation at 50 % and 100 MiB of free space, and an hourly comparison
+   */
+  readonly maintenance?: MaintenanceProps;
 
   /**
    * Whether the controller reseeds by itself once quorum is proved lost for good, or waits for an operator.
@@ -165,7 +198,8 @@ export interface EtcdClusterProps {
   readonly volume?: VolumeProps;
 
   /**
-   * One of the pinned releases, which is copied into the bucket at deploy time. 3.6 is untested.
+   * One of the pinned releases, which is copied into the bucket at deploy time. A change is rolled out in place,
+   * one member at a time. 3.6 is untested.
    *
    * @default 3.5.33
    */
@@ -180,6 +214,7 @@ export interface EtcdClusterProps {
 
   /**
    * Further flags, each as `--name=value`. Those for addresses, membership and TLS are the agent's.
+   * A change is rolled out in place, one member at a time.
    *
    * @default - none
    */

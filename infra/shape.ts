@@ -7,16 +7,19 @@ import {
   backupSettings,
   CLUSTER_NAME,
   CLUSTER_NAME_RULE,
+  maintenanceSettings,
   RECOVERY_MODES,
   type Settings,
   SIZES,
 } from '../lib/cluster/settings.ts';
-import { compareVersions, DEFAULT_VERSION, OLDEST_VERSION, PINNED_VERSIONS } from '../lib/stack/releases.ts';
+import { compareVersions } from '../lib/cluster/software.ts';
+import { DEFAULT_VERSION, OLDEST_VERSION, PINNED_VERSIONS } from '../lib/stack/releases.ts';
 import { DEFAULT_VOLUME_GIB } from '../lib/stack/wiring.ts';
 import type { EtcdClusterProps } from './props.ts';
 
 /** The props, checked and with their defaults. */
-export interface Shape extends Pick<Settings, 'cluster' | 'size' | 'backup' | 'recovery' | 'etcdFlags' | 'dnsNames'> {
+export interface Shape
+  extends Pick<Settings, 'cluster' | 'size' | 'backup' | 'maintenance' | 'recovery' | 'etcdFlags' | 'dnsNames'> {
   readonly props: EtcdClusterProps;
   readonly spares: number;
   readonly subnets: ec2.ISubnet[];
@@ -102,6 +105,7 @@ export function shapeOf(props: EtcdClusterProps): Shape {
     etcdVersion: versionOf(props),
     volume: volumeOf(props),
     backup: check(backupSettings, backup, 'backup'),
+    maintenance: check(maintenanceSettings, props.maintenance ?? {}, 'maintenance'),
     etcdFlags: check(flagsSchema, props.etcdFlags ?? [], 'etcdFlags'),
     dnsNames: check(namesSchema, props.dnsNames ?? [], 'dnsNames'),
     destroysData: removalPolicy === RemovalPolicy.DESTROY,

@@ -3,7 +3,7 @@ import { messageOf } from '../cluster/parse.ts';
 import type { Report } from '../cluster/report.ts';
 import type { AgentSettings } from '../cluster/settings.ts';
 import { Credentials } from './credentials.ts';
-import { isDefragmenting, listSetAside, readDisk } from './disk.ts';
+import { isDefragmenting, lastErrorIn, listSetAside, readDisk } from './disk.ts';
 import { readLaunch } from './guard.ts';
 import { Jobs } from './jobs.ts';
 import { Ledger } from './ledger.ts';
@@ -11,6 +11,7 @@ import { SnapshotNudge } from './nudge.ts';
 import { type Context, obey, type Result } from './obey.ts';
 import type { AgentPorts } from './ports.ts';
 import { Pulse } from './pulse.ts';
+import { Shelf } from './shelf.ts';
 
 const PROBLEM_LENGTH = 500;
 
@@ -66,7 +67,10 @@ class Agent {
       jobs,
       pulse: new Pulse(local),
       nudge: new SnapshotNudge(),
+      shelf: new Shelf(ports, settings.timers),
+      lineup: undefined,
       restartOwed: false,
+      changeOwed: false,
       announce: async (spentPermits) => this.#write({ ...(await this.#look()), spentPermits }, 'change'),
     };
   }
@@ -96,21 +100,22 @@ class Agent {
 
   /** Acts only on what it has just read. With no assignment, or an outdated one, it changes nothing. */
   async #followInstructions(): Promise<void> {
-    const { ledger, credentials, clock, host, jobs } = this.#context;
-    const { assignment, certificates, job } = await this.#ports.mailbox.readInstructions();
+    const { ledger, credentials, clock, jobs } = this.#context;
+    const { assignment, certificates, job, lineup } = await this.#ports.mailbox.readInstructions();
+    this.#context.lineup = lineup ?? this.#context.lineup;
     this.#readAt = clock.now();
     this.#noticeRollback(assignment);
     jobs.cancelUnless(job, assignment);
     try {
-      this.#etcdVersion ??= await host.etcd.version();
       if (!assignment || assignment.number < ledger.assignment) return;
       if (assignment.number > ledger.assignment) {
         await ledger.accept(assignment.number);
         this.#context.restartOwed = assignment.kind === 'run' && assignment.restart === true;
+        this.#context.changeOwed = assignment.kind === 'run' && assignment.change !== undefined;
       }
       await credentials.install(certificates, assignment);
       this.#result = await obey(this.#context, assignment);
-      await jobs.take(job, assignment, this.#result.blank !== undefined, credentials);
+      await jobs.take(job, assignment, this.#result.blank !== undefined, this.#context);
     } catch (error) {
       this.#result = { problem: messageOf(error) };
     }
@@ -124,8 +129,11 @@ class Agent {
   }
 
   async #look(): Promise<Report> {
-    const { host, pulse, credentials, ledger, jobs } = this.#context;
-    const { blank, lost, problem, unmountable } = this.#result;
+    const { host, pulse, credentials, ledger, jobs, shelf, lineup } = this.#context;
+    const { blank, lost, unmountable } = this.#result;
+    this.#etcdVersion = (lineup && shelf.get(lineup.base.release)?.version) ?? this.#etcdVersion;
+    const problem =
+      this.#result.problem ?? (lineup && !this.#etcdVersion ? shelf.lack(lineup.base.release) : undefined);
     const unit = await host.etcd.state();
     pulse.take(unit, (await readLaunch(host.volatile))?.url, credentials.identity);
     const mounted = await host.mountedVolume();
@@ -136,10 +144,12 @@ class Agent {
       format: 1,
       assignment: this.#answered,
       etcdVersion: this.#etcdVersion,
+      prepared: lineup && shelf.stateOf(lineup.wanted.release),
       key: credentials.request,
       volumeId: mounted ?? blank,
       disk: typeof read === 'string' ? { kind: 'unreadable' } : (read ?? { kind: blank ? 'empty' : 'unmounted' }),
       etcd: stalled && (await isDefragmenting(host.data)) ? 'defragmenting' : health,
+      lastError: health === 'failing' || health === 'starting' ? lastErrorIn(unit.lastExit) : undefined,
       lost,
       problem: (problem ?? (typeof read === 'string' ? read : undefined))?.slice(0, PROBLEM_LENGTH),
       unmountable,

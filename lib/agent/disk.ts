@@ -83,3 +83,11 @@ export function damageIn(output: string | undefined): string | undefined {
   const fatal = (output ?? '').split('\n').filter((line) => /"level":"(fatal|panic)"|^panic: /.test(line));
   return DAMAGE.exec(fatal.join('\n'))?.[0];
 }
+
+/** The line of etcd's last output that says why it exited, without the time, so that each exit reads the same. */
+export function lastErrorIn(output: string | undefined): string | undefined {
+  const lines = (output ?? '').trim().split('\n');
+  const line =
+    lines.find((it) => /"level":"(fatal|panic)"|^(panic: |flag provided|invalid value)/.test(it)) ?? lines.at(-1);
+  return line?.replace(/"ts":"[^"]*",|,"stacktrace":.*/g, '').slice(0, 300) || undefined;
+}

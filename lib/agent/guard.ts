@@ -19,10 +19,15 @@ const launchSchema = z.object({
   /** Absent for a seed. */
   memberId: z.string().optional(),
   url: z.string(),
+  /** The folder that holds `etcd`. */
+  tools: z.string(),
   args: z.array(z.string()),
 });
 /** What etcd is to be started as. It is volatile, so after a boot nothing starts without a fresh assignment. */
 export type Launch = z.infer<typeof launchSchema>;
+
+/** A launch without its software: who is to run, and where. */
+export type Target = Omit<Launch, 'tools' | 'args'>;
 
 export async function readLaunch(volatile: Files): Promise<Launch | undefined> {
   const text = await volatile.read(LAUNCH);
@@ -41,7 +46,7 @@ export async function clearLaunch(volatile: Files): Promise<void> {
 }
 
 /** Why this disk is not the launch's member's own, on the volume on which it was written. */
-export function mismatchOf(launch: Launch, disk: Disk): string | undefined {
+export function mismatchOf(launch: Target, disk: Disk): string | undefined {
   if (disk.kind === 'unmounted') return 'no volume is mounted';
   if (disk.kind === 'empty') return 'its disk is empty';
   if (disk.kind === 'unmarked') return 'its disk holds data without a marker';
@@ -55,7 +60,7 @@ export function mismatchOf(launch: Launch, disk: Disk): string | undefined {
 
 export const INCOMPLETE = 'its write-ahead log or database is missing';
 
-export type Verdict = { allowed: true; args: string[] } | { allowed: false; reason: string };
+export type Verdict = { allowed: true; tools: string; args: string[] } | { allowed: false; reason: string };
 
 /** The supervisor calls this before every start of etcd. It needs neither the agent nor the network. */
 export async function guardStart(host: GuardHost): Promise<Verdict> {
@@ -68,5 +73,5 @@ export async function guardStart(host: GuardHost): Promise<Verdict> {
   const disk = await readDisk(host.data);
   const reason =
     mismatchOf(launch, disk) ?? (firstStart || (disk.kind === 'marked' && disk.complete) ? undefined : INCOMPLETE);
-  return reason ? refuse(reason) : { allowed: true, args: launch.args };
+  return reason ? refuse(reason) : { allowed: true, tools: launch.tools, args: launch.args };
 }

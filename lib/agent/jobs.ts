@@ -9,9 +9,10 @@ import {
 } from '../cluster/job.ts';
 import { messageOf, parseJson } from '../cluster/parse.ts';
 import type { AgentSettings } from '../cluster/settings.ts';
-import type { Credentials } from './credentials.ts';
+import { compareReleases } from '../cluster/software.ts';
 import { discardSetAside, formatAndMount, readDisk, STAGED_FOLDER, writeMarker } from './disk.ts';
 import { serverFlags } from './launch.ts';
+import type { Context } from './obey.ts';
 import type { AgentPorts, Bench } from './ports.ts';
 
 const FILE = 'job.json';
@@ -52,18 +53,20 @@ export class Jobs {
   }
 
   /** `blank`: the order's volume is attached, and has no file system. */
-  async take(job: Job | undefined, order: Assignment, blank: boolean, credentials: Credentials): Promise<void> {
+  async take(job: Job | undefined, order: Assignment, blank: boolean, context: Context): Promise<void> {
     const { host, log } = this.#ports;
-    const identity = credentials.rootIdentity;
+    const identity = context.credentials.rootIdentity;
     // A member that runs with no job in sight has no use for what an abandoned reseed has staged.
     if (!job && !this.#running && order.kind === 'run') await this.#discardStaged();
     if (!job || this.#running || job.id === this.state?.id || !identity || !isOnVolumeOf(job, order)) return;
     if (!blank && (await host.mountedVolume()) !== job.volumeId) return;
+    const tools = await this.#toolsFor(job, context);
+    if (!tools) return;
     const { id } = job;
     await this.#save({ id, state: 'running', step: 'starting' });
     const abort = new AbortController();
     const bench: Bench = {
-      ...{ volume: host.data.locate(''), tools: host.tools, serverFlags: serverFlags(host), identity, log },
+      ...{ volume: host.data.locate(''), tools, serverFlags: serverFlags(host), identity, log },
       signal: abort.signal,
       report: (step) => {
         this.state = { id, state: 'running', step };
@@ -82,6 +85,14 @@ export class Jobs {
         this.#running = undefined;
       });
     this.#running = { abort, ended };
+  }
+
+  /** A member that was ahead in a rollout is read with its own etcd, which an older one might refuse. */
+  async #toolsFor(job: Job, { lineup, shelf }: Context): Promise<string | undefined> {
+    if (!lineup) return undefined;
+    const disk = job.kind === 'salvage' ? await readDisk(this.#ports.host.data) : undefined;
+    const own = disk?.kind === 'marked' ? disk.marker.software : undefined;
+    return shelf.get((own && compareReleases(own, lineup.base) > 0 ? own : lineup.base).release)?.folder;
   }
 
   async #run(job: Job, bench: Bench, blank: boolean): Promise<Restored | undefined> {

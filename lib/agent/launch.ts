@@ -1,9 +1,10 @@
 import type { RunOrder, SeedOrder } from '../cluster/assignment.ts';
 import type { Marker } from '../cluster/report.ts';
 import { type AgentSettings, urlOf } from '../cluster/settings.ts';
+import type { Software } from '../cluster/software.ts';
 import { TLS_FILES } from './credentials.ts';
 import { DATA_FOLDER } from './disk.ts';
-import type { Launch } from './guard.ts';
+import type { Target } from './guard.ts';
 import type { Host } from './ports.ts';
 
 export type StartOrder = RunOrder | SeedOrder;
@@ -13,9 +14,17 @@ export function permitIdOf(order: StartOrder): string {
   return order.kind === 'run' ? order.memberId : order.generation.token;
 }
 
-export function markerFor({ cluster }: AgentSettings, order: StartOrder): Marker {
+export function markerFor({ cluster }: AgentSettings, order: StartOrder, software: Software): Marker {
   const opened = order.kind === 'run' ? { generation: order.generation, memberId: order.memberId } : undefined;
-  return { format: 1, cluster, seat: order.seat, volumeId: order.volumeId, token: order.generation.token, opened };
+  return {
+    format: 1,
+    cluster,
+    seat: order.seat,
+    volumeId: order.volumeId,
+    token: order.generation.token,
+    opened,
+    software,
+  };
 }
 
 export function serverFlags({ state }: Host): Record<string, string> {
@@ -27,11 +36,19 @@ export function serverFlags({ state }: Host): Record<string, string> {
   };
 }
 
-export function launchFor(settings: AgentSettings, host: Host, order: StartOrder): Launch {
+export function targetOf({ cluster, ports }: AgentSettings, order: StartOrder): Target {
   const { seat, volumeId, address } = order;
-  const { cluster, ports } = settings;
-  const peerUrl = urlOf(address, ports.peer);
   const url = urlOf(address, order.kind === 'seed' ? ports.closed : ports.client);
+  const memberId = order.kind === 'run' ? order.memberId : undefined;
+  const { token, number: generation } = order.generation;
+  return { cluster, seat, volumeId, token, generation, memberId, url };
+}
+
+export function argsFor(settings: AgentSettings, host: Host, order: StartOrder, software: Software): string[] {
+  const { seat, address } = order;
+  const { ports } = settings;
+  const peerUrl = urlOf(address, ports.peer);
+  const { url } = targetOf(settings, order);
   const peers = (order.kind === 'run' && order.permit?.peers) || [{ name: seat, url: peerUrl }];
   const tls = (file: keyof typeof TLS_FILES): string => host.state.locate(TLS_FILES[file]);
   const flags = {
@@ -53,13 +70,11 @@ export function launchFor(settings: AgentSettings, host: Host, order: StartOrder
     // A seed has no peers to wait for, and is restarted before it gets any.
     ...(order.kind === 'seed' && { 'heartbeat-interval': '10', 'election-timeout': '100' }),
   };
+  const metrics = order.kind === 'run' ? [`--listen-metrics-urls=http://${address}:${ports.metrics}`] : [];
   // The last of a repeated flag wins, so extra flags cannot undo the ones above.
-  const args = [...settings.etcdFlags, ...Object.entries(flags).map(([name, value]) => `--${name}=${value}`)];
-  const memberId = order.kind === 'run' ? order.memberId : undefined;
-  const { token, number: generation } = order.generation;
-  return { cluster, seat, volumeId, token, generation, memberId, url, args };
+  return [...metrics, ...software.flags, ...Object.entries(flags).map(([name, value]) => `--${name}=${value}`)];
 }
 
-export function isSameLaunch(a: Launch | undefined, b: Launch): boolean {
+export function isSameTarget(a: Target | undefined, b: Target): boolean {
   return a?.volumeId === b.volumeId && a.token === b.token && a.memberId === b.memberId && a.url === b.url;
 }

@@ -8,6 +8,7 @@ import { serveHealth } from '../etcd/health.ts';
 import { createClientCheck, createLocalEtcd } from '../etcd/local.ts';
 import { generateKey, requestFor } from '../pki/x509.ts';
 import { systemClock } from '../system-clock.ts';
+import { createInstaller } from '../workshop/install.ts';
 import { createWorkshop } from '../workshop/workshop.ts';
 import { runAgent } from './agent.ts';
 import { readRootIdentity } from './credentials.ts';
@@ -29,9 +30,11 @@ export async function startAgent(host: Host, settingsJson: string | undefined, s
     const tls = await readRootIdentity(host.state);
     return tls !== undefined && check(url, tls);
   };
+  const catalog = createArchive(settings);
   const ports = {
     host,
-    workshop: createWorkshop(settings, createArchive(settings)),
+    install: createInstaller(host, catalog),
+    workshop: createWorkshop(settings, catalog),
     mailbox: createMailbox(settings, host.instanceId),
     local: createLocalEtcd(settings.timers.etcdProbe),
     keys: { generate: generateKey, requestFor },

@@ -3,15 +3,17 @@ import { messageOf } from '../cluster/parse.ts';
 import { type Disk, markedMember, mayBeServing, type Report } from '../cluster/report.ts';
 import type { Clock, Log } from '../cluster/runtime.ts';
 import type { AgentSettings } from '../cluster/settings.ts';
+import type { Lineup, Software } from '../cluster/software.ts';
 import type { Credentials } from './credentials.ts';
 import { DATA_FOLDER, damageIn, formatAndMount, readDisk, STAGED_FOLDER, setAside, writeMarker } from './disk.ts';
 import { clearLaunch, INCOMPLETE, type Launch, mismatchOf, readLaunch, writeLaunch } from './guard.ts';
 import type { Jobs } from './jobs.ts';
-import { isSameLaunch, launchFor, markerFor, permitIdOf, type StartOrder } from './launch.ts';
+import { argsFor, isSameTarget, markerFor, permitIdOf, type StartOrder, targetOf } from './launch.ts';
 import type { Ledger } from './ledger.ts';
 import type { SnapshotNudge } from './nudge.ts';
 import type { Host } from './ports.ts';
 import type { Pulse } from './pulse.ts';
+import type { Shelf } from './shelf.ts';
 
 export interface Context {
   readonly settings: AgentSettings;
@@ -23,8 +25,12 @@ export interface Context {
   readonly jobs: Jobs;
   readonly pulse: Pulse;
   readonly nudge: SnapshotNudge;
+  readonly shelf: Shelf;
+  lineup: Lineup | undefined;
   /** A restart was ordered, and has been neither done nor found needless. */
   restartOwed: boolean;
+  /** The same for a change of software. */
+  changeOwed: boolean;
   /** Puts the spent permits in the report. */
   announce(spentPermits: string[]): Promise<void>;
 }
@@ -104,22 +110,22 @@ async function install({ host, clock, log }: Context, order: InspectOrder): Prom
 
 async function run(context: Context, order: StartOrder, formatted: boolean): Promise<Result> {
   const { settings, host, ledger, pulse, log } = context;
-  const launch = launchFor(settings, host, order);
+  const target = targetOf(settings, order);
   const lost = (reason: string): Result => ({ lost: { id: permitIdOf(order), reason } });
   // The unit is read before the disk: if no process ran then, the disk is not half-way through a first start.
   const unit = await host.etcd.state();
-  const ours = unit.state !== 'stopped' && isSameLaunch(await readLaunch(host.volatile), launch);
+  const ours = unit.state !== 'stopped' && isSameTarget(await readLaunch(host.volatile), target);
   const disk = formatted ? await openSeedData(context, order, await readDisk(host.data)) : ({ kind: 'empty' } as const);
-  if (disk.kind === 'unreadable') return { problem: mismatchOf(launch, disk) };
+  if (disk.kind === 'unreadable') return { problem: mismatchOf(target, disk) };
 
   const permitted = order.kind === 'seed' || order.permit !== undefined;
-  if (permitted && !ledger.spentPermits.includes(permitIdOf(order)) && mismatchOf(launch, disk)) {
-    return startFirst(context, order, launch, disk, formatted);
+  if (permitted && !ledger.spentPermits.includes(permitIdOf(order)) && mismatchOf(target, disk)) {
+    return startFirst(context, order, disk, formatted);
   }
   const firstWrites = ours && ['starting', 'unknown'].includes(pulse.of(unit));
   const incomplete = disk.kind === 'marked' && !disk.complete && !firstWrites;
   const damage = ours && ['failing', 'starting'].includes(pulse.of(unit)) ? damageIn(unit.lastExit) : undefined;
-  const fault = mismatchOf(launch, disk) ?? (incomplete ? INCOMPLETE : damage && `its data is damaged (${damage})`);
+  const fault = mismatchOf(target, disk) ?? (incomplete ? INCOMPLETE : damage && `its data is damaged (${damage})`);
   // A process that runs on is left alone: its open files may be the last copy.
   if (fault) {
     // A volume that was pulled away leaves an empty mount point, which says nothing about its data.
@@ -129,7 +135,10 @@ async function run(context: Context, order: StartOrder, formatted: boolean): Pro
 
   const restart = context.restartOwed && !mayBeServing(pulse.of(unit));
   if (pulse.of(unit) !== 'unknown') context.restartOwed = false;
-  if (ours && !restart) {
+  const barred = ours && mayBeServing(pulse.of(unit)) && !(order.kind === 'run' && order.evenIfServing);
+  if (barred) context.changeOwed = false;
+  const change = context.changeOwed && order.kind === 'run' ? order.change : undefined;
+  if (ours && !restart && !change) {
     if (await context.nudge.isDue(host.data, pulse.of(unit) === 'starting')) {
       log.info('Restarting etcd: it has applied a Raft snapshot, and would wait for its announcement to time out.');
       await host.etcd.stop(0);
@@ -139,19 +148,33 @@ async function run(context: Context, order: StartOrder, formatted: boolean): Pro
   }
   const problem = await whatIsLacking(context, order);
   if (problem) return { problem };
+  const marker = disk.kind === 'marked' ? disk.marker : undefined;
+  const prepared = prepare(context, order, change ?? marker?.software);
+  if ('problem' in prepared) return prepared;
   if (restart) await stopEtcd(context, 0);
+  else if (ours) await stopEtcd(context);
   else if (!(await makeWay(context))) return { problem: 'another member serves on this instance' };
-  return startEtcd(context, launch, false);
+  // The marker changes only while etcd is stopped, so it always names what runs.
+  if (marker && marker.software !== prepared.software)
+    await writeMarker(host.data, { ...marker, software: prepared.software });
+  context.changeOwed = false;
+  return startEtcd(context, prepared.launch, false);
+}
+
+/** Data that names no software yet gets the base. */
+function prepare(
+  { settings, host, shelf, lineup }: Context,
+  order: StartOrder,
+  software: Software | undefined = lineup?.base,
+): { launch: Launch; software: Software } | { problem: string } {
+  if (!software) return { problem: 'the record does not say which etcd to run' };
+  const tools = shelf.get(software.release)?.folder;
+  if (!tools) return { problem: shelf.lack(software.release) };
+  return { software, launch: { ...targetOf(settings, order), tools, args: argsFor(settings, host, order, software) } };
 }
 
 /** The permit is spent first, so a crash at any later point leaves a member that can never start empty. */
-async function startFirst(
-  context: Context,
-  order: StartOrder,
-  launch: Launch,
-  disk: Disk,
-  formatted: boolean,
-): Promise<Result> {
+async function startFirst(context: Context, order: StartOrder, disk: Disk, formatted: boolean): Promise<Result> {
   const { settings, host, ledger, log } = context;
   const opened = disk.kind === 'marked' ? disk.marker.opened : undefined;
   if (order.kind === 'seed' && (opened || disk.kind === 'unmarked')) {
@@ -159,6 +182,8 @@ async function startFirst(
   }
   const problem = await whatIsLacking(context, order);
   if (problem) return { problem };
+  const prepared = prepare(context, order);
+  if ('problem' in prepared) return prepared;
   if (!(await makeWay(context))) return { problem: 'another member serves on this instance' };
 
   await ledger.spend(permitIdOf(order), context.announce);
@@ -166,8 +191,8 @@ async function startFirst(
   else if (disk.kind !== 'empty') {
     log.info(`Set the old data aside in ${await setAside(host.data, disk, context.clock.now())}.`);
   }
-  await writeMarker(host.data, markerFor(settings, order));
-  return startEtcd(context, launch, true);
+  await writeMarker(host.data, markerFor(settings, order, prepared.software));
+  return startEtcd(context, prepared.launch, true);
 }
 
 /** The seed's data becomes its founder's before clients are let in. */

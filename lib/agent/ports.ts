@@ -2,6 +2,7 @@ import type { Instructions } from '../cluster/assignment.ts';
 import type { Restored, RestoreJob, SalvageJob } from '../cluster/job.ts';
 import type { Report } from '../cluster/report.ts';
 import type { Clock, Log, TlsIdentity } from '../cluster/runtime.ts';
+import type { Release } from '../cluster/software.ts';
 
 /** A folder. Paths are relative to it. Absence is an answer; any other failure is thrown. */
 export interface Files {
@@ -28,7 +29,6 @@ export interface UnitState {
 
 /** etcd under the host's supervisor, which asks the start guard before every start, its own restarts too. */
 export interface EtcdUnit {
-  version(): Promise<string>;
   state(): Promise<UnitState>;
   /** Resolves once the process runs or the guard has refused. */
   start(): Promise<void>;
@@ -50,8 +50,10 @@ export interface Host extends GuardHost {
   /** On the root disk: it survives a boot, and is not on the seat's volume. */
   readonly state: Files;
   readonly etcd: EtcdUnit;
-  /** The folder that holds `etcd` and `etcdutl`. */
-  readonly tools: string;
+  /** The folder into which etcd's releases are unpacked. */
+  readonly releases: string;
+  /** The folder of the etcd that the host came with, if it has one. */
+  readonly preinstalled?: string;
   /** `blank` only for a device with nothing on it. A file system that will not mount is an error. */
   mount(volumeId: string): Promise<'mounted' | 'blank' | 'no-device'>;
   /** Refuses a device that is not blank. */
@@ -101,7 +103,15 @@ export interface Workshop {
   restore(bench: Bench, job: RestoreJob): Promise<Restored>;
 }
 
+export interface Installed {
+  /** It holds `etcd` and `etcdutl`. */
+  readonly folder: string;
+  readonly version: string;
+}
+
 export interface AgentPorts {
+  /** Fetches the release unless it is there, and runs it once. Given none, it finds the host's own. */
+  install(release: Release | undefined): Promise<Installed>;
   readonly workshop: Workshop;
   readonly host: Host;
   readonly mailbox: Mailbox;

@@ -8,6 +8,7 @@ import { parse } from '../cluster/parse.ts';
 import { checkRecordFormat } from '../cluster/record.ts';
 import { reportSchema } from '../cluster/report.ts';
 import type { AgentSettings } from '../cluster/settings.ts';
+import { lineupSchema } from '../cluster/software.ts';
 import { withDeadline } from './calls.ts';
 import { tableClient } from './table.ts';
 import { bellItem, RECORD_KEY, reportKey } from './table-keys.ts';
@@ -16,6 +17,7 @@ const projectionSchema = z.object({
   assignments: z.record(z.string(), assignmentSchema).default({}),
   certificates: z.record(z.string(), certificatesSchema).default({}),
   jobs: z.record(z.string(), jobSchema).default({}),
+  lineup: lineupSchema.optional(),
 });
 
 /** One agent's side of the table: it reads its own entries of the record and writes its own report. */
@@ -39,12 +41,17 @@ export function createMailbox(settings: AgentSettings, instanceId: string, confi
     async readInstructions() {
       const item = await get({
         Key: RECORD_KEY,
-        ProjectionExpression: '#format, assignments.#id, certificates.#id, jobs.#id',
+        ProjectionExpression: '#format, assignments.#id, certificates.#id, jobs.#id, lineup',
         ExpressionAttributeNames: { '#format': 'format', '#id': instanceId },
       });
       if (item) checkRecordFormat(item.format);
-      const { assignments, certificates, jobs } = parse(projectionSchema, item ?? {}, 'The assignment');
-      return { assignment: assignments[instanceId], certificates: certificates[instanceId], job: jobs[instanceId] };
+      const { assignments, certificates, jobs, lineup } = parse(projectionSchema, item ?? {}, 'The assignment');
+      return {
+        assignment: assignments[instanceId],
+        certificates: certificates[instanceId],
+        job: jobs[instanceId],
+        lineup,
+      };
     },
     async readReport() {
       return reportSchema.safeParse(await get({ Key: key })).data;

@@ -1,17 +1,34 @@
 import type { DynamoDBClientConfig } from '@aws-sdk/client-dynamodb';
-import { BatchGetCommand, GetCommand, PutCommand } from '@aws-sdk/lib-dynamodb';
+import { BatchGetCommand, GetCommand, PutCommand, QueryCommand } from '@aws-sdk/lib-dynamodb';
+import * as z from 'zod';
 import { backupStateSchema } from '../cluster/backup.ts';
+import { controlsSchema } from '../cluster/controls.ts';
+import { type Decision, decisionSchema } from '../cluster/decision.ts';
 import { parse } from '../cluster/parse.ts';
 import { parseRecord, RECORD_FORMAT } from '../cluster/record.ts';
 import { type Report, reportSchema } from '../cluster/report.ts';
 import { requestSchema } from '../cluster/reseed.ts';
 import type { Settings } from '../cluster/settings.ts';
 import type { Store } from '../controller/ports.ts';
+import { randomHex } from '../random.ts';
+import { TABLE_KEYS } from '../stack/wiring.ts';
 import { tolerate, withDeadline } from './calls.ts';
 import { tableClient } from './table.ts';
-import { BACKUP_KEY, bellItem, type ItemKey, RECORD_KEY, REQUEST_KEY, reportKey, WAKE_KEY } from './table-keys.ts';
+import {
+  BACKUP_KEY,
+  bellItem,
+  CONTROLS_KEY,
+  HISTORY_PARTITION,
+  type ItemKey,
+  LOOK_KEY,
+  RECORD_KEY,
+  REQUEST_KEY,
+  reportKey,
+  WAKE_KEY,
+} from './table-keys.ts';
 
 const BATCH_LIMIT = 100;
+const historySchema = z.object({ decisions: z.array(decisionSchema) });
 
 /** The controller's side of the table. Every read is strongly consistent. */
 export function createStore(settings: Settings, config: DynamoDBClientConfig = {}): Store {
@@ -62,16 +79,44 @@ export function createStore(settings: Settings, config: DynamoDBClientConfig = {
     },
     writeRecord: (record, stamp) => put({ ...record, ...RECORD_KEY }, { stamp, format: RECORD_FORMAT }),
     async readInbox() {
-      const items = await getAll([REQUEST_KEY, BACKUP_KEY]);
-      const [request, backups] = [REQUEST_KEY, BACKUP_KEY].map((key) => items.find(({ pk }) => pk === key.pk));
+      const keys = [REQUEST_KEY, BACKUP_KEY, CONTROLS_KEY];
+      const items = await getAll(keys);
+      const [request, backups, controls] = keys.map((key) => items.find(({ pk }) => pk === key.pk));
       return {
         request: request && parse(requestSchema, request, 'The request item'),
         backups: backups && parse(backupStateSchema, backups, 'The backup item'),
+        controls: controls && parse(controlsSchema, controls, 'The controls item'),
       };
     },
     writeRequest: (request, id) => put({ ...request, ...REQUEST_KEY, cause: 'change' }, { id }),
     writeBackupState: (state, stamp) => put({ ...state, ...BACKUP_KEY }, { stamp }),
     wakeBackup: async () => void (await put(bellItem(BACKUP_KEY.pk))),
+    writeControls: (controls, stamp) => put({ ...controls, ...CONTROLS_KEY, cause: 'change' }, { stamp }),
+    wakeController: async () => void (await put({ ...LOOK_KEY, cause: 'change', mark: randomHex() })),
+    async addDecisions(sk, decisions) {
+      const expiry = Math.floor((Date.parse(decisions[0]?.at ?? '') + timers.history) / 1000);
+      await put({ pk: HISTORY_PARTITION, sk, format: 1, decisions, [TABLE_KEYS.expiry]: expiry });
+    },
+    async readDecisions(limit, since = '0') {
+      const decisions: Decision[] = [];
+      let ExclusiveStartKey: Record<string, unknown> | undefined;
+      do {
+        const command = new QueryCommand({
+          TableName,
+          ExclusiveStartKey,
+          KeyConditionExpression: 'pk = :pk AND sk >= :since',
+          ExpressionAttributeValues: { ':pk': HISTORY_PARTITION, ':since': since },
+          ScanIndexForward: false,
+          ConsistentRead: true,
+          Limit: limit,
+        });
+        const page = await withDeadline('Query', timers.awsCall, (options) => client.send(command, options));
+        for (const item of page.Items ?? [])
+          decisions.unshift(...parse(historySchema, item, 'A history item').decisions);
+        ExclusiveStartKey = page.LastEvaluatedKey;
+      } while (ExclusiveStartKey && decisions.length < limit);
+      return decisions.slice(-limit);
+    },
     async readReports(instanceIds) {
       const items = await getAll(instanceIds.map((id) => reportKey(settings, id)));
       const reports: Record<string, Report> = {};

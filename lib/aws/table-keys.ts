@@ -10,6 +10,10 @@ export const RECORD_KEY: ItemKey = { pk: 'record', sk: 'record' };
 export const WAKE_KEY: ItemKey = { pk: 'wake', sk: 'wake' };
 export const REQUEST_KEY: ItemKey = { pk: 'request', sk: 'request' };
 export const BACKUP_KEY: ItemKey = { pk: 'backup', sk: 'backup' };
+/** Like a request, a write to either of these wakes the controller. */
+export const CONTROLS_KEY: ItemKey = { pk: 'controls', sk: 'request' };
+export const LOOK_KEY: ItemKey = { pk: 'look', sk: 'request' };
+export const HISTORY_PARTITION = 'history';
 
 /** Writing it wakes the backup function. The stream leaves out a write that changes nothing. */
 export function bellItem(pk: string): ItemKey & { mark: string } {

@@ -51,6 +51,10 @@ export class Catalog {
     return this.keyIn('snapshots', `${id}.db`);
   }
 
+  releaseKey(sha256: string): string {
+    return this.keyIn('etcd', `${sha256}.tar.gz`);
+  }
+
   manifestKey(id: string): string {
     return this.keyIn('snapshots', `${id}.json`);
   }

@@ -2,12 +2,13 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Auth, type Backup, type BackupState, type Manifest, ofGeneration } from '../cluster/backup.ts';
 import { identityOf, type OpenGeneration } from '../cluster/generation.ts';
 import { messageOf } from '../cluster/parse.ts';
-import type { ClusterRecord } from '../cluster/record.ts';
 import { isReplacing } from '../cluster/reseed.ts';
 import type { Clock, Log } from '../cluster/runtime.ts';
 import type { Settings } from '../cluster/settings.ts';
+import type { Status } from '../cluster/status.ts';
 import type { Store } from '../controller/ports.ts';
 import type { Catalog } from './catalog.ts';
+import { compareIfDue, type Digest } from './comparison.ts';
 import { withLease } from './lease.ts';
 import { applyRetention } from './retention.ts';
 import type { Occasion } from './snapshot.ts';
@@ -25,6 +26,7 @@ export interface KeeperPorts {
   readonly catalog: Catalog;
   readonly etcd: {
     look(url: string): Promise<Look>;
+    digest(url: string, revision: number): Promise<Digest>;
     /** Publishes a snapshot of that member, unless another cluster has taken its address. */
     backUp(member: Look, occasion: Occasion): Promise<Manifest>;
   };
@@ -53,14 +55,23 @@ export async function keepBackups(settings: Settings, ports: KeeperPorts, demand
     }
     const wish = record.wish?.id === before?.granted?.id ? undefined : record.wish;
     const found: { newest?: Manifest; taken?: Manifest } = { newest: before?.newest };
-    const problem = await tend(settings, ports, record, record.generation, demand ?? wish?.reason, found).catch(
-      messageOf,
-    );
+    const asked = demand ?? wish?.reason;
+    // Someone is waiting for a backup that was asked for, so the comparison is left to the next wake.
+    const compared = asked
+      ? undefined
+      : await compareIfDue(settings, ports, record, record.generation.clusterId, before?.comparison).catch((error) =>
+          ports.log.warn(`The members could not be compared: ${messageOf(error)}.`),
+        );
+    const comparison = compared ?? before?.comparison;
+    // The newest backup may be of the member that has just been found out.
+    const reason = asked ?? (compared?.diverged.length ? 'divergence' : undefined);
+    const sound = (record.status?.members ?? []).filter(({ memberId }) => !comparison?.diverged.includes(memberId));
+    const problem = await tend(settings, ports, sound, record.generation, reason, found).catch(messageOf);
     if (problem) ports.log.warn(`The backup function could not finish: ${problem}.`);
     const granted = wish ? { id: wish.id, error: found.taken ? undefined : problem } : before?.granted;
     return [
       { taken: found.taken, problem },
-      { newest: found.newest, granted, problem },
+      { newest: found.newest, granted, problem, comparison },
     ];
   });
   return round ?? { problem: 'another backup is still being taken' };
@@ -69,7 +80,7 @@ export async function keepBackups(settings: Settings, ports: KeeperPorts, demand
 async function tend(
   settings: Settings,
   ports: KeeperPorts,
-  record: ClusterRecord,
+  members: Status['members'],
   generation: OpenGeneration,
   demand: string | undefined,
   found: { newest?: Manifest; taken?: Manifest },
@@ -77,7 +88,7 @@ async function tend(
   const { catalog, etcd, store, clock, log } = ports;
   const [newest] = ofGeneration(await catalog.manifests(), generation).filter(({ damage }) => !damage);
   found.newest = newest;
-  const member = await findMember(ports, record, generation);
+  const member = await findMember(ports, members, generation);
   const reason = demand ?? (await whyDue(settings, ports, member, newest));
   if (!reason) return;
 
@@ -93,8 +104,12 @@ async function tend(
 }
 
 /** A follower if there is one, to spare the leader. */
-async function findMember({ etcd }: KeeperPorts, { status }: ClusterRecord, generation: OpenGeneration): Promise<Look> {
-  const voters = (status?.members ?? [])
+async function findMember(
+  { etcd }: KeeperPorts,
+  members: Status['members'],
+  generation: OpenGeneration,
+): Promise<Look> {
+  const voters = members
     .filter(({ role }) => role !== 'learner')
     .toSorted(
       (a, b) => Number(b.healthy) - Number(a.healthy) || Number(a.role === 'leader') - Number(b.role === 'leader'),

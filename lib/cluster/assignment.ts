@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { generationNameSchema } from './backup.ts';
 import { openGenerationSchema } from './generation.ts';
 import type { Job } from './job.ts';
+import { type Lineup, softwareSchema } from './software.ts';
 
 const seatFields = { seat: z.string(), volumeId: z.string(), address: z.string() };
 
@@ -35,6 +36,10 @@ const run = z.looseObject({
   permit: z.looseObject({ peers: z.array(z.looseObject({ name: z.string(), url: z.string() })) }).optional(),
   /** Kill and start etcd once, unless it serves by the time that the order arrives. */
   restart: z.boolean().optional(),
+  /** Restart etcd once, with this software from then on. Otherwise it runs what its volume's marker names. */
+  change: softwareSchema.optional(),
+  /** The gate judged the member as a healthy one. Without this, an etcd that serves is not changed. */
+  evenIfServing: z.boolean().optional(),
 });
 
 /** Stop etcd and unmount. An instance that has done so is idle. */
@@ -82,4 +87,5 @@ export interface Instructions {
   readonly assignment: Assignment | undefined;
   readonly certificates: Certificates | undefined;
   readonly job: Job | undefined;
+  readonly lineup: Lineup | undefined;
 }

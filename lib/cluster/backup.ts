@@ -57,6 +57,17 @@ export interface Stock {
   readonly earlier: { readonly backup: Backup; readonly revision: number } | undefined;
 }
 
+/** The last comparison of the voters' keys and values. */
+const comparisonSchema = z.looseObject({
+  at: z.number(),
+  clusterId: z.string(),
+  /** The members that differ from a majority. */
+  diverged: z.array(z.string()),
+  /** They differ, and no majority agrees. */
+  split: z.boolean(),
+});
+export type Comparison = z.infer<typeof comparisonSchema>;
+
 /** The backup function's item: its lease, and what came of its last run. */
 export const backupStateSchema = z.looseObject({
   format: z.literal(1),
@@ -66,5 +77,6 @@ export const backupStateSchema = z.looseObject({
   /** The last of the controller's wishes that it has dealt with. */
   granted: z.looseObject({ id: z.string(), error: z.string().optional() }).optional(),
   problem: z.string().optional(),
+  comparison: comparisonSchema.optional(),
 });
 export type BackupState = z.infer<typeof backupStateSchema>;

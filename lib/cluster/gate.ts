@@ -19,6 +19,13 @@ export function objectionToRemoving(view: View, memberId: string): string | unde
   return view.quorum ? objection(view, memberId, 'remove') : 'no quorum can be seen';
 }
 
+/** Whether the cluster is whole, with no repair, resize or reseed under way. Rollouts and routine upkeep wait for that. */
+export function isCalm({ voters, seats, strays, settings, record }: View): boolean {
+  if (voters.length !== settings.size || seats.length !== settings.size || strays.length > 0 || record.reseed)
+    return false;
+  return voters.every(({ serving, gone, host }) => serving && !gone && host?.life === 'running' && !host.leaving);
+}
+
 function objection(view: View, memberId: string, change: 'stop' | 'remove'): string | undefined {
   const sets = possibleVoters(view.record);
   if (!sets.some((voters) => voters.includes(memberId))) return undefined;
@@ -31,7 +38,7 @@ function objection(view: View, memberId: string, change: 'stop' | 'remove'): str
 
   // Removing a learner that may have been promoted only ever returns to the last known voters.
   if (change === 'remove' && target?.member?.learner) return undefined;
-  const staying = new Set(others.filter(isStaying).map((seat) => seat.member?.id));
+  const staying = new Set(others.filter((seat) => isStaying(view, seat)).map((seat) => seat.member?.id));
   const holds = sets.every((voters) =>
     holdsQuorum(change === 'remove' ? voters.filter((id) => id !== memberId) : voters, (id) => staying.has(id)),
   );
@@ -39,14 +46,15 @@ function objection(view: View, memberId: string, change: 'stop' | 'remove'): str
 }
 
 /** It serves, and nothing that could stop it has been set going. */
-function isStaying({ serving, host }: SeatView): boolean {
+function isStaying({ record }: View, { name, serving, host }: SeatView): boolean {
+  if (record.rollout?.trial?.seat === name || record.defragmenting?.seat === name) return false;
   return serving && host?.assignment?.kind !== 'release' && host?.phase !== 'let-go' && host?.life !== 'dead';
 }
 
 /** An agent that has not answered its order may still be carrying out an earlier release. */
 function isSteady(view: View, seat: SeatView): boolean {
   const removing = view.record.unresolved[seat.member?.id ?? '']?.change === 'remove';
-  return isStaying(seat) && !seat.gone && !removing && seat.host?.answered === true;
+  return isStaying(view, seat) && !seat.gone && !removing && seat.host?.answered === true;
 }
 
 /** The controller's own silence is not enough: EC2 or the agent must say that etcd does not run. */

@@ -9,8 +9,9 @@ export interface Layout {
   readonly stranded: readonly SeatView[];
   /** Seats to create; negative for a surplus. */
   readonly shortfall: number;
-  /** The zones that should take a seat from one that holds a majority. Empty if none should. */
+  /** The zones of which one is to get an extra seat, which will take over from another. Empty if none is. */
   readonly spreadTo: readonly string[];
+  readonly whySpread: string;
   /** Seats with data whose instance is gone or leaving. */
   readonly homeless: readonly SeatView[];
 }
@@ -23,9 +24,15 @@ export function layoutOf(view: FullView): Layout {
     (seat) =>
       (seat.givenUp && seat.down) || (isCutOff(view, seat) && view.watch.lasted(`stranded ${seat.name}`, 'zoneGrace')),
   );
-  const spreadTo = zonesToSpreadTo(view);
+  const kept = view.seats.length - stranded.length;
+  // A seat that is missing is made up for first, in whatever zone has an instance.
+  const outgoing = view.voters.find(
+    (seat) => seat.stored.replace && seat.visible && !stranded.includes(seat) && kept >= view.settings.size,
+  );
+  const spreadTo = outgoing ? [outgoing.zone] : zonesToSpreadTo(view);
+  const whySpread = outgoing ? `an operator wants ${outgoing.name} replaced` : 'one zone holds a majority';
   const wanted = view.settings.size + (spreadTo.length > 0 ? 1 : 0);
-  return { stranded, homeless, spreadTo, shortfall: wanted - (view.seats.length - stranded.length) };
+  return { stranded, homeless, spreadTo, whySpread, shortfall: wanted - kept };
 }
 
 /** The instances that are free or soon will be. */

@@ -20,6 +20,7 @@ export function learn(settings: Settings, stored: ClusterRecord, seen: Observati
   learnSeats(record, seen);
   learnMembers(settings, record, seen);
   learnInstances(record, seen);
+  learnReplacements(record, seen);
   return record;
 }
 
@@ -112,6 +113,12 @@ function learnMembers(settings: Settings, record: ClusterRecord, seen: Observati
     ...record.members.find(({ id }) => id === member.id),
     ...member,
   }));
+}
+
+function learnReplacements(record: ClusterRecord, { inbox }: Observation): void {
+  if (!inbox.known) return;
+  for (const [name, seat] of Object.entries(record.seats))
+    seat.replace = inbox.value.controls?.replace.includes(name) || undefined;
 }
 
 function learnInstances(record: ClusterRecord, seen: Observation): void {

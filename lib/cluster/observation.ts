@@ -1,4 +1,5 @@
 import type { BackupState, Stock } from './backup.ts';
+import type { Controls } from './controls.ts';
 import type { OpenGeneration } from './generation.ts';
 import type { Member } from './record.ts';
 import type { Report } from './report.ts';
@@ -67,10 +68,22 @@ export interface ZoneInventory {
   readonly impaired: Seen<readonly string[]>;
 }
 
+export interface Vitals {
+  readonly version: string;
+  /** Bytes: the database file, and the part of it that holds data. */
+  readonly dbSize: number;
+  readonly dbInUse: number;
+  /** The last entry of the Raft log that it has applied. */
+  readonly applied: number;
+  /** The cluster's alarms, such as `NOSPACE`. */
+  readonly alarms: readonly string[];
+}
+
 interface Identity {
   readonly clusterId: string;
   readonly memberId: string;
   readonly revision: number;
+  readonly vitals: Vitals;
 }
 
 export type Probe =
@@ -84,6 +97,7 @@ export type Probe =
 export interface Inbox {
   readonly request: Request | undefined;
   readonly backups: BackupState | undefined;
+  readonly controls: Controls | undefined;
 }
 
 export interface Observation {

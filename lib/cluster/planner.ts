@@ -3,11 +3,19 @@ import { learn } from './learn.ts';
 import type { Observation } from './observation.ts';
 import type { ClusterRecord } from './record.ts';
 import { discardSetAside } from './rules/backups.ts';
-import { balanceCapacity, suspendRebalancing, terminateInstances } from './rules/capacity.ts';
-import { evictLostVoters, evictStranded, evictStrays, evictSurplus, reapLearners } from './rules/eviction.ts';
+import { balanceCapacity, followCapacity, suspendRebalancing, terminateInstances } from './rules/capacity.ts';
+import {
+  evictDiverged,
+  evictLostVoters,
+  evictStranded,
+  evictStrays,
+  evictSurplus,
+  reapLearners,
+} from './rules/eviction.ts';
 import { bootstrap, tagVolumes } from './rules/generation.ts';
 import { completeLaunches, drainLeavers, keepHooksAlive } from './rules/hooks.ts';
 import { join } from './rules/join.ts';
+import { describePause, followOperator, pauseOf } from './rules/operator.ts';
 import { giveOrders, issueCertificates } from './rules/orders.ts';
 import { fitParts } from './rules/parts.ts';
 import { placeSeats, releaseOrphans } from './rules/placement.ts';
@@ -15,17 +23,20 @@ import { explainMissingQuorum } from './rules/quorum-loss.ts';
 import { replaceStuckInstances, reviveMembers } from './rules/repair.ts';
 import { watchUnfenced } from './rules/reseed/fence.ts';
 import { reseed } from './rules/reseed/phases.ts';
+import { rollOut } from './rules/rollout.ts';
 import { clearRetiredSeats, createSeats, retireSeats } from './rules/seats.ts';
+import { defragmentByThreshold, reclaimSpace, watchDefragmentation } from './rules/space.ts';
 import { routeClients } from './rules/targets.ts';
 import type { Settings } from './settings.ts';
-import { type Action, type Steps, type Wait, wait } from './steps.ts';
-import { type Gauges, gaugesOf, statusOf } from './summary.ts';
+import { type Action, blocked, type Steps, type Wait, wait } from './steps.ts';
+import { type Gauges, gaugesOf, isHealthy, statusOf } from './summary.ts';
 import { buildView, type FullView, type View } from './view.ts';
 
 type Rule = (view: FullView, layout: Layout) => Steps;
 
 /** In order of precedence: where two actions share a claim, the earlier rule wins. */
 const RULES: readonly Rule[] = [
+  followOperator,
   // The generation.
   reseed,
   bootstrap,
@@ -45,6 +56,7 @@ const RULES: readonly Rule[] = [
   replaceStuckInstances,
   reviveMembers,
   routeClients,
+  evictDiverged,
   // Hooks.
   drainLeavers,
   // Size and spread.
@@ -54,9 +66,15 @@ const RULES: readonly Rule[] = [
   clearRetiredSeats,
   releaseOrphans,
   suspendRebalancing,
+  followCapacity,
   balanceCapacity,
   terminateInstances,
+  // Version and flags.
+  rollOut,
   // Upkeep.
+  watchDefragmentation,
+  reclaimSpace,
+  defragmentByThreshold,
   discardSetAside,
   // Last, because an instance is a spare only if no rule above wanted it.
   completeLaunches,
@@ -74,28 +92,43 @@ export interface Plan {
 /** Pure: the same arguments give the same plan, and none of them is changed. */
 export function plan(settings: Settings, stored: ClusterRecord, seen: Observation): Plan {
   const view = buildView(settings, learn(settings, stored, seen), seen);
-  const actions: Action[] = [];
-  const waits: Wait[] = [];
-  const claimed = new Set<string>();
-  for (const step of stepsFor(view)) {
-    if (step.type === 'wait') waits.push(step);
-    else if (!step.claims.some((claim) => claimed.has(claim))) {
-      for (const claim of step.claims) claimed.add(claim);
-      actions.push(step);
-    }
-  }
+  const steps = [...stepsFor(view)];
+  const proposed = steps.filter((step) => step.type === 'action');
+  const chosen = withoutConflicts(proposed);
+  const pending = steps.filter((step) => step.type === 'wait');
+  if (!isHealthy(view) && steps.length === 0)
+    pending.push(wait('The cluster is not healthy, and no rule applies to what was observed.'));
 
-  const gauges = gaugesOf(view);
-  if (!gauges.Healthy && actions.length + waits.length === 0) {
-    waits.push(wait('The cluster is not healthy, and no rule applies to what was observed.'));
-  }
+  const pause = pauseOf(view);
+  const actions = pause ? withoutConflicts(proposed.filter(({ despitePause }) => despitePause)) : chosen;
+  const waits = pause ? [blocked(describePause(view, pause))] : pending;
+  const stalled = !pause && actions.length + waits.length > 0 && view.watch.lasted('unsettled', 'stall');
 
   const record = structuredClone(view.record);
+  record.lineup = view.lineup;
   for (const action of actions) action.edit?.(record);
-  const reasons = [...waits, ...actions].map(({ reason }) => reason);
-  record.status = statusOf(view, record, reasons);
-  record.since = view.watch.running;
+  record.status = {
+    ...statusOf(view, record, reasonsOf([...waits, ...actions])),
+    plan: { actions: reasonsOf(chosen), waits: reasonsOf(pending) },
+  };
+  const gauges = gaugesOf(view, stalled);
+  // No remedy is tried during a pause, so no patience may run out in it. Hooks time out regardless.
+  const timed = Object.entries(view.watch.running);
+  record.since = Object.fromEntries(pause ? timed.filter(([condition]) => condition.startsWith('hook ')) : timed);
   return { record, actions, waits, gauges };
+}
+
+function withoutConflicts(actions: readonly Action[]): Action[] {
+  const claimed = new Set<string>();
+  return actions.filter(({ claims }) => {
+    if (claims.some((claim) => claimed.has(claim))) return false;
+    for (const claim of claims) claimed.add(claim);
+    return true;
+  });
+}
+
+function reasonsOf(steps: readonly (Action | Wait)[]): string[] {
+  return steps.map(({ reason }) => reason);
 }
 
 function* stepsFor(view: View): Steps {

@@ -1,10 +1,12 @@
 import * as z from 'zod';
 import { assignmentSchema, certificatesSchema } from './assignment.ts';
 import { manifestSchema } from './backup.ts';
+import { pauseSchema } from './controls.ts';
 import { generationSchema } from './generation.ts';
 import { jobSchema } from './job.ts';
 import { messageOf, parse } from './parse.ts';
 import { endingSchema, reseedSchema } from './reseed.ts';
+import { lineupSchema, rolloutSchema } from './software.ts';
 import { statusSchema } from './status.ts';
 
 // Every object here is loose: fields that a later release added are kept and written back.
@@ -35,6 +37,9 @@ const seatSchema = z.looseObject({
   /** The last remedy tried on a seat whose member does not come up. */
   remedy: z.enum(['restart', 'replace-instance', 'give-up']).optional(),
   retired: z.boolean().optional(),
+  /** An operator has asked for another seat to take over. */
+  replace: z.boolean().optional(),
+  defragmentedAt: z.number().optional(),
 });
 export type Seat = z.infer<typeof seatSchema>;
 
@@ -78,6 +83,17 @@ const recordSchema = z.looseObject({
   /** Borrowed capacity: the group's own desired capacity, and what it was raised to. */
   loan: z.looseObject({ base: z.int(), raisedTo: z.int(), at: z.number() }).optional(),
   borrowAfter: z.number().optional(),
+  /** The size plus the spares, as last configured. */
+  capacity: z.int().optional(),
+  lineup: lineupSchema.optional(),
+  rollout: rolloutSchema.optional(),
+  /** A defragmentation that was asked for and not seen to end, with the size of the file before it. */
+  defragmenting: z.looseObject({ seat: z.string(), dbSize: z.number(), at: z.number() }).optional(),
+  /** The last compaction under a NOSPACE alarm. */
+  compacted: z.looseObject({ revision: z.int(), at: z.number() }).optional(),
+  /** The operator's pause and last `resume`, as last seen. */
+  paused: pauseSchema.optional(),
+  resumed: z.string().optional(),
   /** When each condition that the planner is timing was first seen. */
   since: z.record(z.string(), z.number()),
   status: statusSchema.optional(),

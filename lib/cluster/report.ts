@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { openGenerationSchema } from './generation.ts';
 import { jobStateSchema } from './job.ts';
+import { softwareSchema } from './software.ts';
 
 /** The file beside etcd's data that says whose data it is, and on which volume it was written. */
 export const markerSchema = z.looseObject({
@@ -13,6 +14,8 @@ export const markerSchema = z.looseObject({
   opened: z.looseObject({ generation: openGenerationSchema, memberId: z.string() }).optional(),
   /** The member was removed, or its generation replaced. It must never start again. */
   fenced: z.boolean().optional(),
+  /** What runs on this data, on any instance. So no lost or restored record can take a member back to an older etcd. */
+  software: softwareSchema.optional(),
 });
 export type Marker = z.infer<typeof markerSchema>;
 
@@ -33,6 +36,8 @@ export const reportSchema = z.looseObject({
   assignment: z.int(),
   /** Present once the agent has run the etcd binary. */
   etcdVersion: z.string().optional(),
+  /** The wanted release, once the agent has installed it or failed to. */
+  prepared: z.looseObject({ release: z.string(), error: z.string().max(1000).optional() }).optional(),
   key: z.looseObject({ id: z.string().max(128), request: z.string().max(4096) }),
   /** The volume that the agent holds. */
   volumeId: z.string().optional(),
@@ -42,6 +47,8 @@ export const reportSchema = z.looseObject({
    * for a reason. `unknown` runs, and the agent cannot tell more.
    */
   etcd: z.enum(['stopped', 'failing', 'starting', 'serving', 'no-quorum', 'hung', 'defragmenting', 'unknown']),
+  /** Why etcd last exited, while it does not serve. */
+  lastError: z.string().max(1000).optional(),
   /** The member (for a seed, the token) that can never run from this volume, and why. */
   lost: z.looseObject({ id: z.string(), reason: z.string().max(1000) }).optional(),
   /** What keeps the agent from carrying out its assignment. */

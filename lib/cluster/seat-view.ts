@@ -1,9 +1,10 @@
 import type { InstanceView } from './instance-view.ts';
 import { memberOfSeat } from './learn.ts';
-import type { Membership, NetworkInterface, Observation, Part, Probe, Volume } from './observation.ts';
+import type { Membership, NetworkInterface, Observation, Part, Probe, Vitals, Volume } from './observation.ts';
 import type { ClusterRecord, Member, Seat } from './record.ts';
 import { markedMember, markerIn, mayBeServing } from './report.ts';
 import type { Settings } from './settings.ts';
+import type { Software } from './software.ts';
 import type { Stopwatch } from './stopwatch.ts';
 
 export type PartView<T extends Part> =
@@ -30,12 +31,16 @@ export interface SeatView {
   /** The member of this generation whose data the agent finds on the volume, unless it is known to be evicted. */
   readonly onDisk: string | undefined;
   readonly probe: Probe | undefined;
+  /** Present if its own member answered. */
+  readonly vitals: Vitals | undefined;
+  /** What its member runs, once its agent has said so. */
+  readonly software: Software | undefined;
   readonly serving: boolean;
   /** It does not serve, a quorum does, and a witness other than the controller agrees. */
   readonly down: boolean;
   /** Why the member's data or address is proved gone, if it is. */
   readonly gone: string | undefined;
-  /** Every remedy has failed, and another seat is to take over. */
+  /** It does not serve, and another seat is to take over: every remedy has failed, or an operator wants that. */
   readonly givenUp: boolean;
 }
 
@@ -69,6 +74,7 @@ export function viewSeat(name: string, stored: Seat, sources: SeatSources): Seat
     return attachment?.state === 'attached' && attachment.instanceId === host?.id;
   });
   const witnessed = member && ((seen.unheard.known && seen.unheard.value.includes(member.id)) || agentMisses(host));
+  const onDisk = memberOnDisk(name, stored, host, record);
   return {
     name,
     zone: stored.zone,
@@ -79,9 +85,11 @@ export function viewSeat(name: string, stored: Seat, sources: SeatSources): Seat
     network,
     attached,
     member,
-    onDisk: memberOnDisk(name, stored, host, record),
-    givenUp: stored.remedy === 'give-up',
+    onDisk,
+    givenUp: stored.remedy === 'give-up' || (stored.replace === true && membership !== undefined && !serving),
     probe,
+    vitals: probe && probe.kind !== 'unreachable' && probe.memberId === member?.id ? probe.vitals : undefined,
+    software: onDisk && onDisk === member?.id ? markerIn(host?.report)?.software : undefined,
     serving,
     down: membership !== undefined && !serving && witnessed === true,
     gone: member && whyGone(member, host, serving ? [] : [volume, network]),

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { parseJson } from './parse.ts';
+import { releaseSchema, type Software } from './software.ts';
 import { PRODUCTION_TIMERS, type Timers } from './timers.ts';
 
 export const SIZES = [1, 3, 5, 7] as const;
@@ -31,6 +32,13 @@ export const backupSettings = z.strictObject({
 });
 export type Retention = z.output<typeof backupSettings>['retention'];
 
+export const maintenanceSettings = z.strictObject({
+  keepHistorySeconds: z.int().nonnegative().default(300),
+  defragmentAtPercent: z.number().positive().max(100).default(50),
+  defragmentAtMiB: z.number().positive().default(100),
+  compareEveryMinutes: z.number().nonnegative().default(60),
+});
+
 const agentSettings = z.object({
   cluster: z.string().regex(CLUSTER_NAME, CLUSTER_NAME_RULE),
   table: z.string().min(1),
@@ -39,8 +47,7 @@ const agentSettings = z.object({
   /** Reports are keyed `<role ID>:<instance ID>`, which IAM knows as `aws:userid`. */
   instanceRoleId: z.string().min(1),
   /** `closed` serves the controller alone, until a new generation opens. `health` answers the load balancer. */
-  ports: z.object({ client: port, peer: port, closed: port, health: port.default(2382) }),
-  etcdFlags: z.array(z.string()).default([]),
+  ports: z.object({ client: port, peer: port, closed: port, health: port.default(2382), metrics: port.default(2381) }),
   timers: z
     .partialRecord(timerName, z.number().positive())
     .default({})
@@ -49,6 +56,10 @@ const agentSettings = z.object({
 
 const controllerSettings = agentSettings.extend({
   size: z.literal(SIZES),
+  spares: z.int().nonnegative().default(0),
+  etcd: releaseSchema.optional(),
+  etcdFlags: z.array(z.string()).default([]),
+  maintenance: maintenanceSettings.prefault({}),
   group: z.string().min(1),
   recovery: z.enum(RECOVERY_MODES).default('automatic'),
   authoritySecret: z.string().min(1),
@@ -80,6 +91,15 @@ export function parseAgentSettings(json: string | undefined): AgentSettings {
 /** What the instances need. A change to the rest must not replace them. */
 export function agentPartOf(settings: SettingsInput): object {
   return Object.fromEntries(Object.entries(settings).filter(([name]) => name in agentSettings.shape));
+}
+
+/** etcd compacts by itself, and so goes on with it while the controller is down. Flags for that take the setting's place. */
+export function softwareOf({ etcd, etcdFlags, maintenance: { keepHistorySeconds } }: Settings): Software {
+  const own = keepHistorySeconds === 0 || etcdFlags.some((flag) => flag.startsWith('--auto-compaction-'));
+  const compaction = own
+    ? []
+    : ['--auto-compaction-mode=periodic', `--auto-compaction-retention=${keepHistorySeconds}s`];
+  return { release: etcd, flags: [...compaction, ...etcdFlags] };
 }
 
 export function urlOf(address: string, portNumber: number): string {

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { pauseSchema } from './controls.ts';
 import { endingSchema, reseedSchema } from './reseed.ts';
 import type { Timers } from './timers.ts';
 
@@ -8,7 +9,7 @@ export const statusSchema = z.looseObject({
   generation: z.int(),
   clusterId: z.string().nullable(),
   size: z.int(),
-  /** All voters are present and serving, and no call of the controller's keeps failing. */
+  /** All voters are present and serving, their data agrees, etcd has no alarm, and no call of the controller's keeps failing. */
   healthy: z.boolean(),
   quorum: z.enum(['held', 'lost', 'unknown']),
   waitingFor: z.array(z.string()),
@@ -22,6 +23,12 @@ export const statusSchema = z.looseObject({
       clientUrl: z.string(),
       role: z.enum(['leader', 'follower', 'learner']),
       healthy: z.boolean(),
+      /** Absent for a member that gave no answer. */
+      version: z.string().optional(),
+      dbSize: z.number().optional(),
+      dbInUse: z.number().optional(),
+      /** Entries of the Raft log by which it is behind the member that has applied the most. */
+      lag: z.number().optional(),
     }),
   ),
   spares: z.array(z.string()),
@@ -35,6 +42,12 @@ export const statusSchema = z.looseObject({
   lastReseed: endingSchema.optional(),
   /** The members that are out of reach could form a quorum, so a reseed needs `unfenced`. */
   needsUnfenced: z.boolean().optional(),
+  alarms: z.array(z.string()).optional(),
+  paused: pauseSchema.optional(),
+  /** Absent when every voter runs the configured version and flags. */
+  rollout: z.looseObject({ state: z.enum(['rolling', 'halted', 'refused', 'ignored']), detail: z.string() }).optional(),
+  /** The last plan. While the controller is paused, its actions are those that it would take. */
+  plan: z.looseObject({ actions: z.array(z.string()), waits: z.array(z.string()) }).optional(),
   observedAt: z.iso.datetime().nullable(),
 });
 export type Status = z.infer<typeof statusSchema>;
@@ -83,5 +96,6 @@ export function isSettled({ healthy, waitingFor }: Status): boolean {
 
 /** What is left when the fields that move with every observation are taken away. */
 export function essenceOf(status: Status | undefined): string {
-  return JSON.stringify({ ...status, observedAt: null, ageSeconds: null, revision: null });
+  const members = status?.members.map((member) => ({ ...member, dbSize: null, dbInUse: null, lag: null }));
+  return JSON.stringify({ ...status, members, observedAt: null, ageSeconds: null, revision: null });
 }

@@ -27,7 +27,9 @@ export type Call =
   | { kind: 'close-request'; request: Request }
   | { kind: 'issue-certificates'; instanceId: string; request: CertificateRequest }
   | { kind: 'add-learner'; via: string; peerUrl: string }
-  | { kind: 'promote' | 'remove-member' | 'move-leader'; via: string; memberId: string };
+  | { kind: 'promote' | 'remove-member' | 'move-leader'; via: string; memberId: string }
+  | { kind: 'compact'; via: string; revision: number }
+  | { kind: 'defragment' | 'disarm'; via: string };
 
 /** The key comes from the agent. Every name comes from EC2 and the record. */
 export interface CertificateRequest {
@@ -51,6 +53,8 @@ export interface Action {
   readonly call?: Call;
   /** Written to the record once the call has succeeded. */
   readonly done?: Edit;
+  /** It is taken even while the controller is paused, since it only keeps things as they are. */
+  readonly despitePause?: boolean;
 }
 
 export interface Wait {
@@ -69,6 +73,10 @@ export const DISRUPTION = 'disruption';
 
 export function act(reason: string, claims: readonly string[], what: Pick<Action, 'edit' | 'call' | 'done'>): Action {
   return { type: 'action', reason, claims, ...what };
+}
+
+export function despitePause(action: Action): Action {
+  return { ...action, despitePause: true };
 }
 
 export function wait(reason: string): Wait {

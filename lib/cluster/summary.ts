@@ -1,9 +1,14 @@
 import { needsUnfenced } from './fencing.ts';
-import { holdsQuorum, possibleVoters } from './quorum.ts';
+import { countIn } from './layout.ts';
+import { holdsQuorum, possibleVoters, quorumOf } from './quorum.ts';
 import type { ClusterRecord } from './record.ts';
 import { isReplacing } from './reseed.ts';
 import { backupOf } from './rules/backups.ts';
+import { divergenceOf } from './rules/eviction.ts';
+import { pauseOf } from './rules/operator.ts';
 import { isBlind, needsReseed } from './rules/quorum-loss.ts';
+import { rolloutStatusOf } from './rules/rollout.ts';
+import { alarmsOf, quotaShareOf } from './rules/space.ts';
 import { urlOf } from './settings.ts';
 import type { Status } from './status.ts';
 import { revisionOf, type View } from './view.ts';
@@ -19,12 +24,25 @@ export interface Gauges {
   readonly Reseeding: number;
   /** The generation has no backup, or none from the last two intervals, or the backup function reports a problem. */
   readonly BackupStale: number;
+  /** One zone holds a quorum of the voters, of which there are several. */
+  readonly ZoneMajority: number;
+  /** The controller has had something to do or to wait for, without a break, for half an hour. */
+  readonly Stalled: number;
+  readonly Paused: number;
+  readonly NoSpace: number;
+  /** Of the member whose database file is nearest to its quota. */
+  readonly QuotaUsedPercent: number;
+  readonly DatabaseBytes: number;
+  readonly Diverged: number;
+  /** The configured version or flags are halted, refused or ignored. */
+  readonly RolloutHalted: number;
 }
 
 /** `next` is the record as the plan leaves it. */
 export function statusOf(view: View, next: ClusterRecord, waitingFor: string[]): Status {
   const { settings, record, quorum } = view;
   const { generation } = record;
+  const head = Math.max(0, ...view.seats.map(({ vitals }) => vitals?.applied ?? 0));
   return {
     ...record.status,
     cluster: settings.cluster,
@@ -34,7 +52,7 @@ export function statusOf(view: View, next: ClusterRecord, waitingFor: string[]):
     healthy: isHealthy(view),
     quorum: quorum ? 'held' : isQuorumLost(view) ? 'lost' : 'unknown',
     waitingFor,
-    members: view.seats.flatMap(({ name, zone, stored, member, serving, gone }) => {
+    members: view.seats.flatMap(({ name, zone, stored, member, serving, gone, vitals }) => {
       if (!member) return [];
       return {
         seat: name,
@@ -45,6 +63,12 @@ export function statusOf(view: View, next: ClusterRecord, waitingFor: string[]):
         clientUrl: urlOf(new URL(member.peerUrl).hostname, settings.ports.client),
         role: member.learner ? 'learner' : member.id === quorum?.leaderId ? 'leader' : 'follower',
         healthy: serving && !gone,
+        ...(vitals && {
+          version: vitals.version,
+          dbSize: vitals.dbSize,
+          dbInUse: vitals.dbInUse,
+          lag: head - vitals.applied,
+        }),
       };
     }),
     spares: view.instances.filter(({ free }) => free).map(({ id }) => id),
@@ -53,11 +77,16 @@ export function statusOf(view: View, next: ClusterRecord, waitingFor: string[]):
     reseed: next.reseed && { id: next.reseed.id, forced: next.reseed.forced, phase: next.reseed.phase },
     lastReseed: next.lastReseed,
     needsUnfenced: needsUnfenced(view),
+    alarms: alarmsOf(view),
+    paused: pauseOf(view),
+    rollout: rolloutStatusOf(view),
     observedAt: new Date(view.now).toISOString(),
   };
 }
 
-export function gaugesOf(view: View): Gauges {
+export function gaugesOf(view: View, stalled: boolean): Gauges {
+  const { voters } = view;
+  const divergence = divergenceOf(view);
   const { group, reports, zones } = view.seen;
   const backup = backupOf(view);
   const backupAge = view.now - Date.parse(backup?.takenAt ?? '');
@@ -69,10 +98,24 @@ export function gaugesOf(view: View): Gauges {
     NeedsReseed: Number(needsReseed(view)),
     Reseeding: Number(isReplacing(view.record)),
     BackupStale: Number(Boolean(backup?.problem) || !(backupAge <= 2 * view.settings.backup.everyMinutes * 60_000)),
+    ZoneMajority: Number(
+      voters.length > 2 && voters.some(({ zone }) => countIn(voters, zone) >= quorumOf(voters.length)),
+    ),
+    Stalled: Number(stalled),
+    Paused: Number(pauseOf(view) !== undefined),
+    NoSpace: Number(alarmsOf(view).includes('NOSPACE')),
+    QuotaUsedPercent: Math.floor(100 * Math.max(0, ...voters.filter(({ software }) => software).map(quotaShareOf))),
+    DatabaseBytes: Math.max(0, ...voters.map(({ vitals }) => vitals?.dbSize ?? 0)),
+    Diverged: Number(divergence.split || divergence.seats.length > 0),
+    RolloutHalted: Number((rolloutStatusOf(view)?.state ?? 'rolling') !== 'rolling'),
   };
 }
 
-function isHealthy({ voters, strays, settings, seen: { inbox, targets }, watch }: View): boolean {
+export function isHealthy(view: View): boolean {
+  const { voters, strays, settings, watch } = view;
+  const { inbox, targets } = view.seen;
+  const { seats: diverged, split } = divergenceOf(view);
+  if (alarmsOf(view).length > 0 || split || diverged.length > 0) return false;
   // The members can serve without these, but a new voter would get no clients, and a request no answer.
   if (!(inbox.known && targets.known) && watch.lasted('a look fails', 'missing')) return false;
   const complete = voters.length >= settings.size && strays.every(({ learner }) => learner);

@@ -71,6 +71,25 @@ export const PRODUCTION_TIMERS = {
   /** How long borrowed capacity that does not help is kept, and the pause before the next try. */
   loan: 5 * MINUTE,
 
+  /** How long a member must serve with another version or other flags before the next one is changed. */
+  soak: 5 * SECOND,
+  /** How long a defragmentation may block a member. */
+  defragment: 10 * MINUTE,
+  /** The least time between two defragmentations of one member, unless the quota is full. */
+  defragmentAgain: 60 * MINUTE,
+  /** The least time between two tries to make room under a full quota. */
+  reclaim: MINUTE,
+  /** How long etcd gets to free the pages of what it has compacted. */
+  compaction: 2 * SECOND,
+  /** Deadline of one member's hash of its keys and values. */
+  hash: MINUTE,
+  /** How long the controller may have something to do or wait for, without a break, before that is an alarm. */
+  stall: 30 * MINUTE,
+  /** How long admin waits for a new observation, to answer `plan`. */
+  freshPlan: 10 * SECOND,
+  /** How long the history is kept. */
+  history: 90 * DAY,
+
   /** How long the backup function's lease outlives its last renewal. */
   backupLease: 15 * SECOND,
   /** How long an invocation of the backup function waits for another to finish. */

@@ -1,4 +1,5 @@
 import { type InstanceView, viewInstances } from './instance-view.ts';
+import { lineupOf } from './lineup.ts';
 import {
   allVisible,
   type Group,
@@ -12,6 +13,7 @@ import { markerIn } from './report.ts';
 import { isReplacing } from './reseed.ts';
 import { type SeatView, viewSeat } from './seat-view.ts';
 import { type Settings, urlOf } from './settings.ts';
+import type { Lineup } from './software.ts';
 import { Stopwatch } from './stopwatch.ts';
 
 export interface Quorum extends Membership {
@@ -43,6 +45,7 @@ export interface View {
   /** Present when a quorum vouched for the member list in this observation, unless a reseed is ending it. */
   readonly quorum: Quorum | undefined;
   readonly history: History;
+  readonly lineup: Lineup;
   /** EC2 answered for every zone. */
   readonly allVisible: boolean;
   /** No member exists: none ever has, or a reseed has fenced them all. */
@@ -69,6 +72,8 @@ export function buildView(settings: Settings, record: ClusterRecord, seen: Obser
   const seats = all.filter((seat) => !seat.stored.retired);
   const history = historyOf(record, seen, instances);
   const memberless = history.kind === 'none' || record.reseed?.phase === 'restoring';
+  const voters = seats.filter((seat) => seat.member?.learner === false);
+  const quorum = membership && via ? { ...membership, url: urlOf(via, settings.ports.client) } : undefined;
 
   return {
     settings,
@@ -79,10 +84,11 @@ export function buildView(settings: Settings, record: ClusterRecord, seen: Obser
     instances,
     seats,
     retired: all.filter((seat) => seat.stored.retired),
-    voters: seats.filter((seat) => seat.member?.learner === false),
+    voters,
     strays: record.members.filter((member) => !seats.some((seat) => seat.member === member)),
-    quorum: membership && via ? { ...membership, url: urlOf(via, settings.ports.client) } : undefined,
+    quorum,
     history,
+    lineup: lineupOf({ settings, record, voters, quorum }),
     allVisible: allVisible(seen.zones),
     memberless,
     membersCertain: membership !== undefined || memberless,

@@ -1,19 +1,24 @@
+import type { Decision } from '../cluster/decision.ts';
+import { messageOf } from '../cluster/parse.ts';
 import type { Plan } from '../cluster/planner.ts';
 import type { Status } from '../cluster/status.ts';
 import type { Timers } from '../cluster/timers.ts';
 import type { Outcome } from './act.ts';
 import type { Ports } from './ports.ts';
 
-/** Logs each decision, failure and wait once, however many passes repeat it, and emits the metrics. */
+type JournalPorts = Pick<Ports, 'log' | 'emit' | 'clock' | 'store' | 'random'>;
+
+/** Logs each decision, failure and wait once, however many passes repeat it, keeps the history, and emits the metrics. */
 export class Journal {
-  readonly #ports: Pick<Ports, 'log' | 'emit' | 'clock'>;
+  readonly #ports: JournalPorts;
   readonly #timers: Timers;
   #lines = new Set<string>();
   #failures = new Map<string, string>();
   #stuck = false;
+  readonly #writes: Promise<void>[] = [];
   #emitted = { text: '', at: 0 };
 
-  constructor(ports: Pick<Ports, 'log' | 'emit' | 'clock'>, timers: Timers) {
+  constructor(ports: JournalPorts, timers: Timers) {
     this.#ports = ports;
     this.#timers = timers;
   }
@@ -28,7 +33,8 @@ export class Journal {
       return !before.has(line);
     };
 
-    let progress = false;
+    const at = new Date(this.#ports.clock.now()).toISOString();
+    const decisions: Decision[] = [];
     const failedBefore = this.#failures;
     this.#failures = new Map();
     for (const outcome of outcomes) {
@@ -36,16 +42,33 @@ export class Journal {
       if (!outcome.ok) {
         this.#failures.set(reason, outcome.error);
         const line = this.#explain(reason);
-        if (isNew(line)) log.warn(line, { step: 'failure', call: call?.kind });
+        if (!isNew(line)) continue;
+        log.warn(line, { step: 'failure', call: call?.kind });
+        decisions.push({ at, reason, error: outcome.error });
       } else if (isNew(reason)) {
         log.info(reason, { step: 'action', call: call?.kind });
-        progress = true;
+        decisions.push({ at, reason });
       }
     }
     for (const { reason } of plan.waits) if (isNew(reason)) log.info(reason, { step: 'wait' });
     this.#stuck = [...this.#failures.keys()].some((reason) => failedBefore.has(reason));
     this.#emit(plan);
-    return progress;
+    if (decisions.length > 0) this.#keep(at, decisions);
+    return decisions.some(({ error }) => error === undefined);
+  }
+
+  /** Waits for the history to be written. */
+  async close(): Promise<void> {
+    await Promise.all(this.#writes);
+  }
+
+  /** In the background and tried once: the history must never hold up a repair, and the log has it all. */
+  #keep(at: string, decisions: Decision[]): void {
+    const { store, log, random } = this.#ports;
+    const order = `${at} ${`${this.#writes.length}`.padStart(6, '0')} ${random().slice(0, 8)}`;
+    this.#writes.push(
+      store.addDecisions(order, decisions).catch((error) => log.warn(`The history has a gap: ${messageOf(error)}`)),
+    );
   }
 
   /** Names the calls that failed in the last pass. While one keeps failing, the status is not healthy. */
@@ -62,7 +85,8 @@ export class Journal {
 
   #emit({ gauges }: Plan): void {
     const metrics = { ...gauges, FailedCalls: this.#failures.size };
-    const text = JSON.stringify(metrics);
+    // The size of a busy database changes with every pass.
+    const text = JSON.stringify({ ...metrics, DatabaseBytes: 0 });
     const at = this.#ports.clock.now();
     if (text === this.#emitted.text && at - this.#emitted.at < this.#timers.metricsRepeat) return;
     this.#emitted = { text, at };

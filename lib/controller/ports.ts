@@ -1,5 +1,7 @@
 import type { Certificates } from '../cluster/assignment.ts';
 import type { BackupState, Stock } from '../cluster/backup.ts';
+import type { Controls } from '../cluster/controls.ts';
+import type { Decision } from '../cluster/decision.ts';
 import type { OpenGeneration } from '../cluster/generation.ts';
 import type { Group, Inbox, Machine, NetworkInterface, Probe, Volume } from '../cluster/observation.ts';
 import type { ClusterRecord } from '../cluster/record.ts';
@@ -41,7 +43,13 @@ export interface Store {
   writeRequest(request: Request, over: string | undefined): Promise<'written' | 'conflict'>;
   /** The same, by its stamp. */
   writeBackupState(state: BackupState, over: string | undefined): Promise<'written' | 'conflict'>;
+  writeControls(controls: Controls, over: string | undefined): Promise<'written' | 'conflict'>;
   wakeBackup(): Promise<void>;
+  wakeController(): Promise<void>;
+  /** `order` sorts it among the others, and is unique. */
+  addDecisions(order: string, decisions: readonly Decision[]): Promise<void>;
+  /** The newest, oldest first. */
+  readDecisions(limit: number, since: string | undefined): Promise<Decision[]>;
   readWakeMark(): Promise<string | undefined>;
   writeWakeMark(mark: string): Promise<void>;
 }

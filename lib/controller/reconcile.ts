@@ -24,9 +24,16 @@ class PlannerError extends Error {
 
 /** One wake-up: observe, plan and act under the lock, until nothing is under way or time is up. */
 export async function reconcile(settings: Settings, ports: Ports, deadline: number): Promise<Ending> {
-  const { store, clock, log } = ports;
-  const stopAt = deadline - settings.timers.invocationReserve;
   const journal = new Journal(ports, settings.timers);
+  try {
+    return await takeTurns(settings, ports, journal, deadline - settings.timers.invocationReserve);
+  } finally {
+    await journal.close();
+  }
+}
+
+async function takeTurns(settings: Settings, ports: Ports, journal: Journal, stopAt: number): Promise<Ending> {
+  const { store, clock, log } = ports;
   let storeFailures = 0;
   while (clock.now() < stopAt) {
     let lock: Lock | undefined;

@@ -1,49 +1,68 @@
 import { messageOf } from '../cluster/parse.ts';
 import { backupStatusOf } from '../cluster/rules/backups.ts';
-import type { Settings } from '../cluster/settings.ts';
+import { type Settings, softwareOf } from '../cluster/settings.ts';
+import { isSameSoftware } from '../cluster/software.ts';
 import { withAge } from '../cluster/status.ts';
 import type { Change, DeployPorts, Progress } from './ports.ts';
 
 /** Created after the group and deleted before it: a deploy ends with a healthy cluster, or says why not. */
 export async function gate(settings: Settings, ports: DeployPorts, change: Change<object>): Promise<Progress> {
   if (change.type === 'Delete') return prepareTeardown(settings, ports);
-  const lack = await whatIsLacking(settings, ports, change.startedAt).catch(messageOf);
+  const lack = await whatIsLacking(settings, ports, change.startedAt).catch(
+    (error: unknown): Lack => ({ what: messageOf(error) }),
+  );
   if (!lack) {
     // Only now is this the bucket for a later stack to inherit from. That of a failed deploy never is.
     await ports.strongbox.noteBucket(settings.bucket);
     return {};
   }
-  if (ports.clock.now() - change.startedAt < settings.timers.deployPatience) return 'again';
+  if (!lack.final && ports.clock.now() - change.startedAt < settings.timers.deployPatience) return 'again';
 
   // A failed rollback would lock the stack, and with it the update that could mend the cluster.
   if (change.type === 'Update' && (await ports.isRollingBack(change.stackId).catch(() => true))) {
-    ports.log.warn(`The rollback goes on, though the cluster is not healthy: ${lack}`);
+    ports.log.warn(`The rollback goes on, though the cluster is not healthy: ${lack.what}`);
     return {};
   }
   throw new Error(
     `Cluster ${settings.cluster} did not become healthy. A rollback keeps its volumes and authorities. ` +
-      `To run a command that is named here, deploy with --no-rollback. ${lack}`,
+      `To run a command that is named here, deploy with --no-rollback. ${lack.what}`,
   );
 }
 
+/** `final`: waiting will not help. */
+interface Lack {
+  readonly what: string;
+  readonly final?: boolean;
+}
+
 async function whatIsLacking(
-  { size }: Settings,
-  { store, cloud }: DeployPorts,
+  settings: Settings,
+  { store, cloud, log }: DeployPorts,
   since: number,
-): Promise<string | undefined> {
+): Promise<Lack | undefined> {
   const [record, inbox] = await Promise.all([store.readRecord(), store.readInbox()]);
   const status = record?.status;
   if (!record || !status || !(Date.parse(status.observedAt ?? '') >= since)) {
-    return (
-      'The controller has not observed the cluster. Its subnets need a NAT gateway or EtcdEndpoints; ' +
-      "see the reconcile function's log."
-    );
+    return {
+      what:
+        'The controller has not observed the cluster. Its subnets need a NAT gateway or EtcdEndpoints; ' +
+        "see the reconcile function's log.",
+    };
   }
-  if (!status.healthy || status.size !== size) return `It waits for: ${status.waitingFor.join(' ')}`;
+  // An invocation that began before the update goes on with the settings that it had.
+  const current = status.size === settings.size && isSameSoftware(record.lineup?.wanted, softwareOf(settings));
+  const { rollout } = status;
+  if (current && (rollout?.state === 'halted' || rollout?.state === 'refused'))
+    return { what: rollout.detail, final: true };
+  if (!current || !status.healthy || rollout?.state === 'rolling')
+    return { what: `It waits for: ${status.waitingFor.join(' ')}` };
+  if (rollout) log.warn(rollout.detail);
   const backup = backupStatusOf(record, inbox.backups);
-  if (!backup?.id) return `It has no backup: ${backup?.problem ?? 'the backup function has not run'}.`;
+  if (!backup?.id) return { what: `It has no backup: ${backup?.problem ?? 'the backup function has not run'}.` };
   const reached = (await cloud.targets()).some(({ healthy }) => healthy);
-  return reached ? undefined : "No member passes the load balancer's health check. Check the subnets' network ACLs.";
+  return reached
+    ? undefined
+    : { what: "No member passes the load balancer's health check. Check the subnets' network ACLs." };
 }
 
 /** Nothing here may fail a teardown, or stop a member: the gate is also deleted when its own creation is rolled back. */

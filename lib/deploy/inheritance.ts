@@ -24,8 +24,8 @@ export async function inherit({ cluster }: Settings, ports: DeployPorts, former:
     if (chunks) await catalog.objects.upload(key, chunks);
   };
   try {
-    const [floors = [], notes = []] = await Promise.all(
-      (['floors', 'generations'] as const).map((folder) => old.objects.list(old.keyIn(folder))),
+    const [floors = [], notes = [], releases = []] = await Promise.all(
+      (['floors', 'generations', 'etcd'] as const).map((folder) => old.objects.list(old.keyIn(folder))),
     );
     const good = (await old.backups()).filter(({ damage }) => !damage);
     const backups = good[0] ? ofGeneration(good, good[0].generation).slice(0, 2) : [];
@@ -33,6 +33,8 @@ export async function inherit({ cluster }: Settings, ports: DeployPorts, former:
     const segments = base ? await old.segments(base.generation.token, base.revision + 1) : [];
     // A manifest or a note makes the bucket count as furnished, so all else is there before them.
     for (const { id } of backups) await copy(old.snapshotKey(id));
+    // A volume names the release that runs on it, and that may be an earlier one.
+    for (const { key } of releases) await copy(key);
     await Array.fromAsync(inOrder([...floors, ...segments], ({ key }) => copy(key), COPIERS));
     for (const { id } of backups) await copy(old.manifestKey(id));
     for (const { key } of notes) await copy(key);

@@ -1,8 +1,13 @@
+import { buffer } from 'node:stream/consumers';
+import { download } from '../backup/objects.ts';
 import { messageOf } from '../cluster/parse.ts';
 import type { Settings } from '../cluster/settings.ts';
+import { requireHash } from '../stack/download.ts';
 import { inherit, plantSeed } from './inheritance.ts';
 import type { Change, DeployPorts, Progress } from './ports.ts';
 import type { JanitorProperties } from './resources.ts';
+
+const S3 = 's3://';
 
 /** Created before the group and deleted after it: it readies what the instances need, and clears what they leave. */
 export async function janitor(
@@ -14,9 +19,7 @@ export async function janitor(
   if (type === 'Delete') return cleanUp(settings, ports, change);
 
   const objection = before && objectionTo(before, properties);
-  if (objection && !(await ports.isRollingBack(change.stackId))) {
-    throw new Error(`${objection}. Deploy a second cluster, with initialSeed set to a backup of this one`);
-  }
+  if (objection && !(await ports.isRollingBack(change.stackId))) throw new Error(objection);
   if (properties.Mirror) await mirror(ports, properties.Mirror);
   const former = (await ports.strongbox.adopt()) ?? properties.FormerBucket;
   // A new stack that is given a bucket with backups in it is meant to use those.
@@ -26,25 +29,42 @@ export async function janitor(
   return {};
 }
 
+/** The controller judges a change of the version, since only it knows what the members run. */
 function objectionTo(before: JanitorProperties, after: JanitorProperties): string | undefined {
-  const minor = ({ EtcdVersion }: JanitorProperties): string => EtcdVersion.split('.').slice(0, 2).join('.');
-  if (minor(before) !== minor(after)) {
-    return `etcd cannot go from ${before.EtcdVersion} to ${after.EtcdVersion} in place, since a rollback could not take its data back`;
+  // A member that moves to a new instance takes its release along, and needs an archive of it that runs there.
+  const own = [before, after].some(({ Mirror }) => Mirror?.Url.startsWith(S3));
+  if (before.Arch && before.Arch !== after.Arch && (own || before.EtcdVersion !== after.EtcdVersion)) {
+    return `The instances can go from ${before.Arch} to ${after.Arch} only on a pinned etcdVersion that does not change in the same deploy`;
   }
   const dropped = before.Network.filter((id) => !after.Network.includes(id));
-  return dropped.length > 0 ? `The seats' network interfaces cannot leave ${dropped.join(', ')}` : undefined;
+  if (dropped.length === 0) return undefined;
+  return `The seats' network interfaces cannot leave ${dropped.join(', ')}. Deploy a second cluster, with initialSeed set to a backup of this one`;
 }
 
-/** Earlier archives stay, since a rollback launches instances that ask for them. */
+/** Earlier archives stay, since members run them until a rollout has reached them. */
 async function mirror(
-  { catalog: { objects }, download }: DeployPorts,
-  { Url, Sha256, Key }: NonNullable<JanitorProperties['Mirror']>,
+  ports: DeployPorts,
+  { Url: url, Sha256: sha256 }: NonNullable<JanitorProperties['Mirror']>,
 ): Promise<void> {
-  if ((await objects.sizeOf(Key)) !== undefined) return;
-  const archive = await download({ url: Url, sha256: Sha256 }).catch((error: unknown) => {
-    throw new Error(`etcd could not be mirrored: ${messageOf(error)}. To bring your own, set etcdArchive`);
-  });
-  await objects.put(Key, archive);
+  const { objects } = ports.catalog;
+  const key = ports.catalog.releaseKey(sha256);
+  if ((await objects.sizeOf(key)) !== undefined) return;
+  const own = url.startsWith(S3);
+  const archive = await (own ? readOwn(ports, url, sha256) : ports.download({ url, sha256 })).catch(
+    (error: unknown) => {
+      throw new Error(
+        `etcd could not be mirrored: ${messageOf(error)}${own ? '' : '. To bring your own, set etcdArchive'}`,
+      );
+    },
+  );
+  await objects.put(key, archive);
+}
+
+async function readOwn({ bucket }: DeployPorts, url: string, sha256: string): Promise<Buffer> {
+  const [name = '', ...path] = url.slice(S3.length).split('/');
+  const chunks = await download(bucket(name), path.join('/'));
+  if (!chunks) throw new Error(`there is no ${url}`);
+  return requireHash(await buffer(chunks), { url, sha256 });
 }
 
 /** The seats' network interfaces would keep the security group and the subnets from being deleted. */

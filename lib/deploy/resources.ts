@@ -10,8 +10,9 @@ export const RESOURCE_TYPES = {
 
 export const janitorSchema = z.object({
   EtcdVersion: z.string(),
-  /** Absent for the user's own archive. */
-  Mirror: z.object({ Url: z.string(), Sha256: z.string(), Key: z.string() }).optional(),
+  Arch: z.string().optional(),
+  /** Where etcd's archive comes from: upstream, or an `s3://` URL for the user's own. */
+  Mirror: z.object({ Url: z.string(), Sha256: z.string() }).optional(),
   Seed: z.object({ Url: z.string(), BareDb: z.stringbool() }).optional(),
   /** The bucket's name in stacks of the first release, whose secret does not say it. */
   FormerBucket: z.string(),

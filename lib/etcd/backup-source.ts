@@ -5,7 +5,7 @@ import type { TlsIdentity } from '../cluster/runtime.ts';
 import type { Timers } from '../cluster/timers.ts';
 import { systemClock } from '../system-clock.ts';
 import { Connections, describeFailure, toHex } from './connection.ts';
-import { authStatus, streamSnapshot } from './maintenance.ts';
+import { authStatus, digestAt, streamSnapshot } from './maintenance.ts';
 
 /** The backup function's etcd port. */
 export function createBackupSource(
@@ -14,12 +14,18 @@ export function createBackupSource(
   timers: Timers,
 ): KeeperPorts['etcd'] & { close(): void } {
   const connections = new Connections(timers.etcdCall);
+  const slow = new Connections(timers.hash);
   return {
     async look(url) {
       const { header, auth } = await connections
         .use(url, await identity(), authStatus)
         .catch((error: unknown) => Promise.reject(new Error(describeFailure(error))));
       return { url, clusterId: toHex(header.cluster_id), revision: Number(header.revision), auth };
+    },
+    async digest(url, revision) {
+      return slow
+        .use(url, await identity(), (client) => digestAt(client, revision))
+        .catch((error: unknown) => Promise.reject(new Error(describeFailure(error))));
     },
     async backUp({ url, clusterId }, occasion) {
       return connections.use(url, await identity(), (client) =>
@@ -30,6 +36,9 @@ export function createBackupSource(
         }),
       );
     },
-    close: () => connections.close(),
+    close() {
+      connections.close();
+      slow.close();
+    },
   };
 }

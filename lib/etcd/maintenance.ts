@@ -1,7 +1,8 @@
 import type { Readable } from 'node:stream';
 import type { Etcd3, IResponseHeader, ISnapshotResponse } from 'etcd3';
+import type { Digest } from '../backup/comparison.ts';
 import type { Auth } from '../cluster/backup.ts';
-import { describeFailure } from './connection.ts';
+import { describeFailure, refusalOf } from './connection.ts';
 
 /** For the calls that etcd3 lacks or gets wrong. */
 export function rawCall<T>(client: Etcd3, service: string, method: string, input: object): Promise<T> {
@@ -14,6 +15,17 @@ export async function authStatus(client: Etcd3): Promise<{ header: IResponseHead
   type Answer = { header: IResponseHeader; enabled: boolean; authRevision: string };
   const { header, enabled, authRevision } = await rawCall<Answer>(client, 'Auth', 'AuthStatus', {});
   return { header, auth: { enabled, revision: Number(authRevision) } };
+}
+
+export async function digestAt(client: Etcd3, revision: number): Promise<Digest> {
+  try {
+    type Answer = { hash: number; compact_revision: string };
+    const { hash, compact_revision } = await rawCall<Answer>(client, 'Maintenance', 'HashKV', { revision });
+    return { compactedAt: Number(compact_revision), hash: `${hash}` };
+  } catch (error) {
+    if (/has been compacted|future revision/.test(refusalOf(error) ?? '')) return 'lacking';
+    throw error;
+  }
 }
 
 /** The member's snapshot. Its size is not known, so the deadline is on each piece and not on the whole. */

@@ -4,7 +4,7 @@ import type { TlsIdentity } from '../cluster/runtime.ts';
 import type { Timers } from '../cluster/timers.ts';
 import type { Etcd, EtcdCall } from '../controller/ports.ts';
 import { systemClock } from '../system-clock.ts';
-import { Connections, describeFailure, toDecimal, toHex } from './connection.ts';
+import { Connections, describeFailure, isTimeout, refusalOf, toDecimal, toHex } from './connection.ts';
 import { findUnheard, readMetrics } from './witness.ts';
 
 /** The controller's etcd port. */
@@ -37,7 +37,14 @@ export function createEtcd(identity: () => Promise<TlsIdentity>, timers: Timers)
 async function probe(client: Etcd3, deadline: number): Promise<Probe> {
   const status = await client.maintenance.status({ deadline });
   const { cluster_id, member_id, revision } = status.header;
-  const identity = { clusterId: toHex(cluster_id), memberId: toHex(member_id), revision: Number(revision) };
+  const vitals = {
+    version: status.version,
+    dbSize: Number(status.dbSize),
+    dbInUse: Number(status.dbSizeInUse),
+    applied: Number(status.raftAppliedIndex),
+    alarms: status.errors.flatMap((text) => /alarm:(\w+)/.exec(text)?.[1] ?? []),
+  };
+  const identity = { clusterId: toHex(cluster_id), memberId: toHex(member_id), revision: Number(revision), vitals };
   if (status.leader === '0') return { kind: 'no-quorum', ...identity };
   if (status.isLearner) return { kind: 'learner', ...identity };
   // A member that has lost quorum still answers Status, and a plain MemberList.
@@ -62,5 +69,25 @@ function send(client: Etcd3, call: EtcdCall, options: { deadline: number }): Pro
       return client.cluster.memberRemove({ ID: toDecimal(call.memberId) }, options);
     case 'move-leader':
       return client.maintenance.moveLeader({ targetID: toDecimal(call.memberId) }, options);
+    case 'compact':
+      return client.kv.compact({ revision: call.revision }, options).catch((error: unknown) => {
+        if (!refusalOf(error)?.includes('has been compacted')) throw error;
+      });
+    case 'defragment':
+      // etcd carries on past the deadline, and the controller must not wait for a large one.
+      return client.maintenance.defragment(options).catch((error: unknown) => {
+        if (!isTimeout(error)) throw error;
+      });
+    case 'disarm':
+      return disarm(client, options);
+  }
+}
+
+/** Each member that ran out of room has raised an alarm of its own. */
+async function disarm(client: Etcd3, options: { deadline: number }): Promise<void> {
+  const { alarms } = await client.maintenance.alarm({ action: 'Get' }, options);
+  for (const { memberID, alarm } of alarms) {
+    if (`${alarm}`.toUpperCase() === 'NOSPACE')
+      await client.maintenance.alarm({ action: 'Deactivate', memberID, alarm }, options);
   }
 }

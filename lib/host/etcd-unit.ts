@@ -26,14 +26,6 @@ export class SystemdEtcd implements EtcdUnit {
     this.#volatile = volatile;
   }
 
-  async version(): Promise<string> {
-    const binary = join(this.#system.paths.tools, 'etcd');
-    const output = await outputOf(this.#system.run, [binary, '--version'], DEADLINES.query);
-    const version = /^etcd Version: (\S+)/.exec(output)?.[1];
-    if (!version) throw new Error(`${binary} does not say its version`);
-    return version;
-  }
-
   async state(): Promise<UnitState> {
     // Read first, so that a process that starts between the two looks is not taken for one that has exited.
     const runs = await readRuns(this.#volatile);

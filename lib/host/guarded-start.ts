@@ -12,7 +12,7 @@ import type { System } from './system.ts';
  * to etcd that leads past the guard. A refusal is thrown.
  */
 export async function becomeEtcd(host: GuardHost, system: System, invocation: string | undefined): Promise<never> {
-  const { paths, run, etcdUser } = system;
+  const { run, etcdUser } = system;
   const { execve, setgroups, setgid, setuid } = process;
   if (!execve || !setgroups || !setgid || !setuid) throw new Error('etcd is not started: that takes Node 24 on Linux');
   const verdict = await guardStart(host);
@@ -30,7 +30,7 @@ export async function becomeEtcd(host: GuardHost, system: System, invocation: st
   setgroups([]);
   setgid(etcdUser.gid);
   setuid(etcdUser.uid);
-  const binary = join(paths.tools, 'etcd');
+  const binary = join(verdict.tools, 'etcd');
   // etcd takes settings from ETCD_* variables, so it gets none.
   return execve(binary, [binary, ...verdict.args], {});
 }

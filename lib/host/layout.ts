@@ -16,7 +16,7 @@ export const UNITS = {
 
 export const PATHS = {
   agent: '/opt/etcd-warden/agent',
-  tools: '/opt/etcd-warden/bin',
+  releases: '/opt/etcd-warden/etcd',
   settings: '/etc/etcd-warden/settings.json',
   environment: '/etc/etcd-warden/environment',
   state: '/var/lib/etcd-warden/state',

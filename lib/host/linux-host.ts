@@ -19,7 +19,7 @@ export function linuxHost(instanceId: string, system: System): Host {
     state: folder(paths.state, etcdUser.gid),
     data: onlyWhenMounted(paths.data, volumes),
     etcd: new SystemdEtcd(system, volatile),
-    tools: paths.tools,
+    releases: paths.releases,
     hasAddress: async (address) =>
       Object.values(networkInterfaces()).some((entries) => entries?.some((entry) => entry.address === address)),
   };

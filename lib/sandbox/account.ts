@@ -51,7 +51,7 @@ export class Account {
    * etcd listens on these at the seats' addresses. The account holds the same numbers on 127.0.0.1, where
    * they never answer, so no other sandbox is given them.
    */
-  ports: Ports = { client: 0, peer: 0, closed: 0, health: 0 };
+  ports: Ports = { client: 0, peer: 0, closed: 0, metrics: 0, health: 0 };
   readonly #closing = new AbortController();
 
   private constructor(options: AccountOptions) {
@@ -98,6 +98,7 @@ export class Account {
       client: await account.#reserve(),
       peer: await account.#reserve(),
       closed: await account.#reserve(),
+      metrics: await account.#reserve(),
       health: await account.#reserve(),
     };
     return account;

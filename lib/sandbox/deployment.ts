@@ -5,7 +5,8 @@ import { ClusterHandle } from './cluster-handle.ts';
 import { LambdaFunction } from './services/lambda.ts';
 import { Triggers } from './triggers.ts';
 
-export interface DeploymentOptions extends Pick<SettingsInput, 'timers' | 'etcdFlags' | 'backup' | 'recovery'> {
+export interface DeploymentOptions
+  extends Pick<SettingsInput, 'timers' | 'etcd' | 'etcdFlags' | 'backup' | 'maintenance' | 'recovery'> {
   readonly name: string;
   readonly size: Size;
   readonly spares?: number;
@@ -17,11 +18,12 @@ export class Deployment extends ClusterHandle {
   readonly admin: LambdaFunction;
   readonly backup: LambdaFunction;
   readonly triggers: Triggers;
-  readonly #spares: number;
+  readonly #input: SettingsInput;
 
-  constructor(account: Account, { name, size, spares = 0, timers, etcdFlags, backup, recovery }: DeploymentOptions) {
+  constructor(account: Account, options: DeploymentOptions) {
+    const { name, size, spares, timers, etcd, etcdFlags, backup, maintenance, recovery } = options;
     const input = wiring.settingsFor(name, {
-      ...{ size, timers, etcdFlags, backup, recovery },
+      ...{ size, spares, timers, etcd, etcdFlags, backup, maintenance, recovery },
       bucket: `ew-${name}`,
       instanceRoleId: 'AROASANDBOX',
       ports: account.ports,
@@ -31,7 +33,7 @@ export class Deployment extends ClusterHandle {
     });
     super(account, parseSettings(JSON.stringify(input)));
     this.triggers = new Triggers(account);
-    this.#spares = spares;
+    this.#input = input;
 
     const names = wiring.namesOf(name);
     const deploy = (role: keyof typeof wiring.FUNCTIONS): LambdaFunction => {
@@ -63,15 +65,21 @@ export class Deployment extends ClusterHandle {
     for (const target of [reconcile, backup]) triggers.onSchedule(wiring.SCHEDULE_MINUTES, target);
     account.model.groups.create({
       name: settings.group,
-      ...wiring.capacityOf(settings.size, this.#spares, settings.subnets.length),
+      ...wiring.capacityOf(settings.size, settings.spares, settings.subnets.length),
       hooks: wiring.HOOKS,
       terminateHookAbandon: wiring.TERMINATE_HOOK_ABANDON,
     });
   }
 
-  /** Gives the reconcile function other settings, as an update of the stack would. The rest are the first deploy's. */
+  /** Gives the functions other settings, and the group its bounds, as an update of the stack would. The rest are the first deploy's. */
   redeploy(changes: Partial<SettingsInput>): void {
-    this.reconcile.update(this.#environment({ ...this.settings, ...changes }));
+    const input = { ...this.#input, ...changes };
+    const before = this.settings.size + this.settings.spares;
+    const { size, spares, subnets, group } = Object.assign(this.settings, parseSettings(JSON.stringify(input)));
+    for (const deployed of [this.reconcile, this.admin, this.backup]) deployed.update(this.#environment(input));
+    if (size + spares === before) return;
+    const { min, max } = wiring.capacityOf(size, spares, subnets.length);
+    this.account.model.call('UpdateAutoScalingGroup', { AutoScalingGroupName: group, MinSize: min, MaxSize: max });
   }
 
   #environment(settings: object): NodeJS.ProcessEnv {

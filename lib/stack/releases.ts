@@ -1,3 +1,5 @@
+import type { Release } from '../cluster/software.ts';
+
 /** The SHA-256 of etcd's release archives, by version and architecture, as Kubespray lists them. */
 const PINNED: Readonly<Record<string, Readonly<Record<string, string>>>> = {
   '3.5.30': {
@@ -50,12 +52,12 @@ export function releaseOf(version: string, arch: string): Archive | undefined {
   return sha256 ? { url, sha256 } : undefined;
 }
 
+/** With the hashes for every architecture, so that a change of the instance type is no change of the release. */
+export function pinnedRelease(version: string): Release {
+  return { version, archives: { ...PINNED[version] } };
+}
+
 export const TOOLS = ['etcd', 'etcdctl', 'etcdutl'] as const;
 
 /** The first release that can restore with a revision bump. */
 export const OLDEST_VERSION = '3.5.10';
-
-export function compareVersions(a: string, b: string): number {
-  const [left = [], right = []] = [a, b].map((version) => version.split('.').map((part) => Number.parseInt(part, 10)));
-  return left.map((part, index) => part - (right[index] ?? 0)).find((difference) => difference !== 0) ?? 0;
-}

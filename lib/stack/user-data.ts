@@ -7,8 +7,6 @@ export interface UserDataProps {
   readonly region: string;
   /** A zip of the agent's bundle folder. */
   readonly agent: { readonly bucket: string; readonly key: string };
-  /** A .tar.gz with `etcd`, `etcdctl` and `etcdutl`, at the top or in one folder. */
-  readonly etcd: { readonly bucket: string; readonly key: string; readonly sha256: string };
   readonly settingsJson: string;
   /** Shell lines that run as root before the units start. If one fails, the units do not start. */
   readonly extra?: readonly string[];
@@ -21,14 +19,14 @@ const END = 'END_OF_ETCD_WARDEN_TEXT';
 const literal = (text: string): string => `<<'${END}'\n${text}\n${END}`;
 
 /** The script that turns Amazon Linux 2023 into one of the group's instances, at its first boot. */
-export function userDataFor({ region, agent, etcd, settingsJson, extra = [] }: UserDataProps): string {
-  const values = [region, `s3://${agent.bucket}/${agent.key}`, `s3://${etcd.bucket}/${etcd.key}`, etcd.sha256];
+export function userDataFor({ region, agent, settingsJson, extra = [] }: UserDataProps): string {
+  const values = [region, `s3://${agent.bucket}/${agent.key}`];
   const units = Object.entries(UNIT_FILES).map(([name, text]) => `cat >/etc/systemd/system/${name} ${literal(text)}`);
   const script = `#!/bin/bash
 set -euo pipefail
 umask 022
 
-{ read -r region; read -r agent_url; read -r etcd_url; read -r etcd_sha256; } ${literal(values.join('\n'))}
+{ read -r region; read -r agent_url; } ${literal(values.join('\n'))}
 
 fail() {
   echo "etcd-warden: $*" >&2
@@ -49,19 +47,9 @@ trap 'rm -rf "$work"' EXIT
 
 retry dnf install --assumeyes --quiet --setopt=install_weak_deps=False nodejs24 e2fsprogs gzip tar unzip
 retry aws s3 cp --region "$region" --only-show-errors "$agent_url" "$work/agent.zip"
-retry aws s3 cp --region "$region" --only-show-errors "$etcd_url" "$work/etcd.tar.gz"
 
-echo "$etcd_sha256  $work/etcd.tar.gz" | sha256sum --check --strict --status ||
-  fail "$etcd_url does not have the SHA-256 $etcd_sha256"
-mkdir "$work/etcd"
-tar --extract --gzip --no-same-owner --file "$work/etcd.tar.gz" --directory "$work/etcd"
-mkdir -p ${PATHS.tools} ${PATHS.agent} ${dirname(PATHS.settings)}
-for tool in etcd etcdctl etcdutl; do
-  found=$(find "$work/etcd" -maxdepth 2 -type f -name "$tool")
-  [ -f "$found" ] || fail "$etcd_url should hold exactly one $tool, at the top or in one folder"
-  install -m 755 "$found" ${PATHS.tools}/
-done
-${PATHS.tools}/etcd --version || fail "the etcd in $etcd_url does not run on $(uname -m)"
+# The agent fetches etcd itself, so that a new version replaces no instance.
+mkdir -p ${PATHS.releases} ${PATHS.agent} ${dirname(PATHS.settings)}
 unzip -q -o "$work/agent.zip" -d ${PATHS.agent}
 chmod -R u=rwX,go=rX ${PATHS.agent}
 

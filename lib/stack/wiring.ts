@@ -19,7 +19,7 @@ export function namesOf(
   };
 }
 
-export const DEFAULT_PORTS: Ports = { client: 2379, peer: 2380, closed: 2378, health: 2382 };
+export const DEFAULT_PORTS: Ports = { client: 2379, peer: 2380, closed: 2378, metrics: 2381, health: 2382 };
 export const DEFAULT_VOLUME_GIB = 20;
 
 type Placement = Pick<SettingsInput, 'size' | 'bucket' | 'instanceRoleId' | 'subnets' | 'securityGroup'>;
@@ -47,7 +47,7 @@ export const TAGS = {
   bucket: 'etcd-warden:bucket',
 } as const;
 
-export const TABLE_KEYS = { partition: 'pk', sort: 'sk' } as const;
+export const TABLE_KEYS = { partition: 'pk', sort: 'sk', expiry: 'deleteAt' } as const;
 
 /**
  * Neither timeout may kill a voter while the controller is down: a launch goes on, and an

@@ -152,7 +152,16 @@ test("neither a new AMI nor a change to the controller's own settings changes th
   });
   expect(Object.keys(plain.toJSON().Parameters)).toEqual(['BootstrapVersion']);
   expect(
-    launchData(templateOf({ size: 5, recovery: 'manual', dnsNames: ['a.test'], volume: { sizeGiB: 50 } })),
+    launchData(
+      templateOf({
+        size: 5,
+        recovery: 'manual',
+        dnsNames: ['a.test'],
+        volume: { sizeGiB: 50 },
+        etcdVersion: '3.5.32',
+        etcdFlags: ['--log-level=warn'],
+      }),
+    ),
   ).toEqual(launchData(plain));
   templateOf({ imageRevision: 'june' }).hasResourceProperties('Custom::EtcdWardenImage', { Revision: 'june' });
 });
@@ -165,7 +174,7 @@ test.each([
   const { url, sha256 } = releaseOf('3.5.33', arch);
   const { Mirror } = only(template, 'Custom::EtcdWardenJanitor').Properties;
   expect(Mirror).toMatchObject({ Url: url, Sha256: sha256 });
-  expect(flatten(launchData(template).UserData)).toContain(`s3://resolved/${Mirror.Key}\n${sha256}\n`);
+  expect(settingsIn(template).etcd).toMatchObject({ version: '3.5.33', archives: { [arch]: sha256 } });
   expect(only(template, 'Custom::EtcdWardenImage').Properties.Parameter).toMatch(parameter);
 });
 
@@ -193,14 +202,18 @@ test('every prop reaches the functions or the instances', () => {
     ...{
       etcdFlags: ['--quota-backend-bytes=4000000000'],
       dnsNames: ['etcd.example.test'],
+      maintenance: { keepHistorySeconds: 60 },
       extraUserData: ['echo mine'],
       recovery: 'manual',
     },
   }));
-  const shared = { bucket: 'own', etcdFlags: ['--quota-backend-bytes=4000000000'], backup: { lossWindowSeconds: 2 } };
+  const shared = { bucket: 'own', backup: { lossWindowSeconds: 2 } };
   expect(settingsIn(template)).toMatchObject({
     ...shared,
     ...{
+      etcd: { version: '3.5.30', archives: { arm64: 'a'.repeat(64) } },
+      etcdFlags: ['--quota-backend-bytes=4000000000'],
+      maintenance: { keepHistorySeconds: 60, defragmentAtPercent: 50 },
       volumeGiB: 100,
       volumeIops: 9000,
       volumeKey: expect.stringContaining('key/k'),
@@ -212,9 +225,12 @@ test('every prop reaches the functions or the instances', () => {
   });
   const script = flatten(launchData(template).UserData);
   expect(parseAgentSettings(/^\{"cluster".*$/m.exec(script)[0])).toMatchObject(shared);
-  expect(script).toMatch(/s3:\/\/builds\/etcd.tgz\na{64}\n.*\necho mine\n/s);
+  expect(script).toContain('\necho mine\n');
   expect(launchData(template).ImageId).toBe('ami-0123456789abcdef0');
-  expect(only(template, 'Custom::EtcdWardenJanitor').Properties).not.toHaveProperty('Mirror');
+  expect(only(template, 'Custom::EtcdWardenJanitor').Properties.Mirror).toEqual({
+    Url: 's3://builds/etcd.tgz',
+    Sha256: 'a'.repeat(64),
+  });
   template.resourceCountIs('AWS::S3::Bucket', 0);
   const policies = JSON.stringify(template.findResources('AWS::IAM::Policy'));
   for (const grant of ['kms:CreateGrant', 'kms:GenerateDataKeyWithoutPlaintext', 'builds/etcd.tgz', 'secret:my/ca'])
@@ -349,6 +365,7 @@ test.each([
   [{ instanceType: new InstanceType('t2.large') }, /instanceType must be a Nitro type/],
   [{ volume: { sizeGiB: 1 } }, /volume is not valid at sizeGiB/],
   [{ volume: { sizeGiB: 10, iops: 6000 } }, /volume.iops can be at most 500 times volume.sizeGiB/],
+  [{ maintenance: { defragmentAtPercent: 120 } }, /maintenance is not valid at defragmentAtPercent/],
   [{ etcdVersion: '3.4.16' }, /etcdVersion must be one of 3.5.30/],
   [(stack) => ({ etcdVersion: '3.5.30', etcdArchive: archive(stack) }), /etcdVersion or etcdArchive, not both/],
   [(stack) => ({ etcdArchive: archive(stack, { sha256: 'abc' }) }), /etcdArchive is not valid at sha256/],

@@ -12,6 +12,7 @@ import { memoryObjects } from '../support/memory-objects.ts';
 
 const JANITOR = {
   EtcdVersion: '3.5.33',
+  Arch: 'arm64',
   FormerBucket: 'first-release',
   DestroyData: 'false',
   Network: ['sg-1', 'subnet-1'],
@@ -173,7 +174,7 @@ test('etcd is mirrored once, and only if it has the pinned hash', async () => {
   const sim = new Simulation();
   const { send } = deployFunction(sim);
   const served = await serveArchive();
-  const properties = { ...JANITOR, Mirror: { Url: served.Url, Sha256: served.Sha256, Key: 'test/etcd/a.tar.gz' } };
+  const properties = { ...JANITOR, Mirror: { Url: served.Url, Sha256: served.Sha256 } };
   served.body = 'something else';
   expect(await send('janitor', 'Create', properties)).toMatchObject({
     Status: 'FAILED',
@@ -183,16 +184,35 @@ test('etcd is mirrored once, and only if it has the pinned hash', async () => {
   served.body = 'an archive';
   for (const type of ['Create', 'Update'])
     expect(await send('janitor', type, properties)).toMatchObject({ Status: 'SUCCESS' });
-  expect([served.downloads, `${sim.backups.contents.get('test/etcd/a.tar.gz').body}`]).toEqual([2, 'an archive']);
+  expect([served.downloads, `${sim.backups.contents.get(`test/etcd/${served.Sha256}.tar.gz`).body}`]).toEqual([
+    2,
+    'an archive',
+  ]);
 });
 
-test('a change of the minor version or of the network is refused, unless it is the way back', async () => {
+test("the user's own archive is mirrored too, if it has the hash", async () => {
+  const sim = new Simulation();
+  const { send, state } = deployFunction(sim);
+  const { Sha256, body } = await serveArchive();
+  const builds = memoryObjects(Date.now, new Map());
+  state.buckets.set('builds', builds);
+  await builds.put('a/good.tgz', Buffer.from(body));
+  await builds.put('bad.tgz', Buffer.from('something else'));
+  const mirror = (key) => send('janitor', 'Create', { ...JANITOR, Mirror: { Url: `s3://builds/${key}`, Sha256 } });
+  expect((await mirror('none.tgz')).Reason).toMatch(/there is no s3:..builds.none.tgz/);
+  expect((await mirror('bad.tgz')).Reason).toMatch(/not the pinned/);
+  expect(await mirror('a/good.tgz')).toMatchObject({ Status: 'SUCCESS' });
+  expect(`${sim.backups.contents.get(`test/etcd/${Sha256}.tar.gz`).body}`).toBe(body);
+});
+
+test('a change that would strand a seat is refused, unless it is the way back', async () => {
   const { send, state } = deployFunction(new Simulation());
-  const update = (EtcdVersion) => send('janitor', 'Update', { ...JANITOR, EtcdVersion }, JANITOR);
-  expect(await update('3.5.32')).toMatchObject({ Status: 'SUCCESS' });
-  expect(await update('3.6.14')).toMatchObject({
+  const update = (change) => send('janitor', 'Update', { ...JANITOR, ...change }, JANITOR);
+  for (const change of [{ Arch: 'amd64' }, { EtcdVersion: '3.6.14' }])
+    expect(await update(change)).toMatchObject({ Status: 'SUCCESS' });
+  expect(await update({ Arch: 'amd64', EtcdVersion: '3.6.14' })).toMatchObject({
     Status: 'FAILED',
-    Reason: expect.stringMatching(/from 3.5.33 to 3.6.14/),
+    Reason: expect.stringMatching(/from arm64 to amd64/),
   });
   const move = (...Network) => send('janitor', 'Update', { ...JANITOR, Network }, JANITOR);
   expect(await move('sg-1', 'subnet-1', 'subnet-2')).toMatchObject({ Status: 'SUCCESS' });
@@ -201,7 +221,7 @@ test('a change of the minor version or of the network is refused, unless it is t
     Reason: expect.stringMatching(/cannot leave sg-1/),
   });
   state.rollingBack = true;
-  expect(await update('3.6.14')).toMatchObject({ Status: 'SUCCESS' });
+  expect(await update({ Arch: 'amd64', EtcdVersion: '3.6.14' })).toMatchObject({ Status: 'SUCCESS' });
 });
 
 test.each(['earlier', 'first-release'])(

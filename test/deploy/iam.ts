@@ -21,7 +21,8 @@ export function questionsFor(call, cloud) {
   if (service === 'cloudformation') return [need(action, input.StackName)];
   if (service === 'dynamodb') {
     const [table, batch] = Object.entries(input.RequestItems ?? {})[0] ?? [input.TableName];
-    const keys = (batch?.Keys ?? [input.Key ?? input.Item]).map(({ pk }) => pk.S);
+    const queried = input.KeyConditionExpression && { pk: input.ExpressionAttributeValues[':pk'] };
+    const keys = (batch?.Keys ?? [input.Key ?? input.Item ?? queried]).map(({ pk }) => pk.S);
     return [need(action, arn(service, `table/${table}`), { 'dynamodb:LeadingKeys': keys })];
   }
   if (operation.startsWith('Describe')) return [need(action)];

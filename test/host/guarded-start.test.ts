@@ -7,7 +7,7 @@ import { expect, test } from 'vitest';
 import { TLS_FILES } from '../../lib/agent/credentials.ts';
 import { DATA_FOLDER, STAGED_FOLDER, writeMarker } from '../../lib/agent/disk.ts';
 import { writeLaunch } from '../../lib/agent/guard.ts';
-import { launchFor, markerFor } from '../../lib/agent/launch.ts';
+import { argsFor, markerFor, targetOf } from '../../lib/agent/launch.ts';
 import { parseAgentSettings } from '../../lib/cluster/settings.ts';
 import { runProgram } from '../../lib/host/run.ts';
 import { readRuns } from '../../lib/host/runs.ts';
@@ -33,7 +33,7 @@ async function freePorts() {
 async function seed() {
   const rig = await machine();
   const { host, paths, root } = rig;
-  copyFileSync(join(tools, 'etcd'), join(paths.tools, 'etcd'));
+  copyFileSync(join(tools, 'etcd'), join(paths.releases, 'etcd'));
   await rig.attachMounted(VOLUME, 512);
   const settings = parseAgentSettings(JSON.stringify({ ...SETTINGS, ports: await freePorts() }));
   const order = {
@@ -43,7 +43,13 @@ async function seed() {
     address: ADDRESS,
     generation: { number: 1, token: 't' },
   };
-  const [launch, marker] = [launchFor(settings, host, order), markerFor(settings, order)];
+  const software = { flags: [] };
+  const launch = {
+    ...targetOf(settings, order),
+    tools: paths.releases,
+    args: argsFor(settings, host, order, software),
+  };
+  const marker = markerFor(settings, order, software);
 
   const life = { now: Date.now(), expiresAt: Date.now() + 3_600_000 };
   const [authority, key] = [await createAuthority({ commonName: 'authority', ...life }), generateKey()];
@@ -91,7 +97,7 @@ test("etcd takes the guard's place with no privilege, and restarts on its data w
     Groups: '',
     CapPrm: '0000000000000000',
   });
-  expect([about('environ'), await host.etcd.version()]).toEqual(['', expect.stringMatching(/^3\.\d+\.\d+/)]);
+  expect(about('environ')).toBe('');
   expect(await etcdctl('put', 'key', 'kept')).toBe('OK');
   await expect(host.unmount()).rejects.toThrow(/busy/);
 

@@ -28,7 +28,7 @@ export async function machine(overrides = {}) {
   chmodSync(root, 0o755);
   const paths = pathsUnder(root);
   const etcdUser = await findAccount(runProgram, USER);
-  for (const path of [paths.data, paths.state, paths.tools, paths.blockDevices, paths.deviceNodes]) {
+  for (const path of [paths.data, paths.state, paths.releases, paths.blockDevices, paths.deviceNodes]) {
     mkdirSync(path, { recursive: true });
   }
   mkdirSync(dirname(paths.settings), { recursive: true });

@@ -1,5 +1,5 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { PATHS, UNITS } from '../../lib/host/layout.ts';
@@ -7,34 +7,26 @@ import { bundleFolder } from '../../lib/stack/bundles.ts';
 import { userDataFor } from '../../lib/stack/user-data.ts';
 import { scratch } from '../support/scratch.ts';
 import { SETTINGS } from '../support/settings.ts';
-import { INSTANCE, sh } from './machine.ts';
+import { INSTANCE } from './machine.ts';
 import { scratchRoot } from './scratch-root.ts';
 
-const TOOLS = ['etcd', 'etcdctl', 'etcdutl'];
 const PROPS = {
   region: 'eu-test-1',
-  agent: { bucket: 'assets', key: 'agent.zip' },
-  etcd: { bucket: 'releases', key: "Jo's $HOME/etcd 3.tar.gz", sha256: '0'.repeat(64) },
+  agent: { bucket: 'assets', key: "Jo's $HOME/agent 3.zip" },
   settingsJson: JSON.stringify({ ...SETTINGS, etcdFlags: ['--name=$(id) `id` \\ \' "'] }),
 };
 
-/** A scratch root, with the agent and an archive of stand-ins for etcd's programs in its buckets. */
-function instance({ top = 'etcd-v3.5.30-linux-arm64', tools = TOOLS, exit = 0 } = {}) {
-  const [root, work] = [scratchRoot(), scratch()];
-  const [folder, archive, zip] = ['etcd', 'etcd.tar.gz', 'agent.zip'].map((name) => join(work, name));
-  mkdirSync(join(folder, top), { recursive: true });
-  for (const tool of tools) writeFileSync(join(folder, top, tool), `#!/bin/sh\necho ${tool}\nexit ${exit}\n`);
-  sh('tar', '-czf', archive, '-C', folder, top);
+/** A scratch root, with the agent in its bucket. */
+function instance() {
+  const [root, zip] = [scratchRoot(), join(scratch(), 'agent.zip')];
   execFileSync('zip', ['-qr1', zip, '.'], { cwd: bundleFolder('agent') });
   root.upload(zip, PROPS.agent.bucket, PROPS.agent.key);
-  root.upload(archive, PROPS.etcd.bucket, PROPS.etcd.key);
-  const etcd = { ...PROPS.etcd, sha256: sh('sha256sum', archive).slice(0, 64) };
   const calls = (name) =>
     root
       .read('calls')
       .split('\n')
       .filter((line) => line.startsWith(name));
-  return { ...root, calls, boot: (props) => root.boot(userDataFor({ ...PROPS, etcd, ...props })) };
+  return { ...root, calls, boot: (props) => root.boot(userDataFor({ ...PROPS, ...props })) };
 }
 
 test('the script passes shellcheck, and leaves half of the limit to the user', () => {
@@ -46,25 +38,20 @@ test('the script passes shellcheck, and leaves half of the limit to the user', (
 });
 
 test('tokens reach the script unchanged', () => {
-  const tokens = [1, 2, 3, 4, 5, 6, 7].map((number) => `\${Token[TOKEN.${number}]}`);
-  const [region, bucket, key, etcdBucket, etcdKey, sha256, settingsJson] = tokens;
+  const tokens = [1, 2, 3, 4].map((number) => `\${Token[TOKEN.${number}]}`);
+  const [region, bucket, key, settingsJson] = tokens;
   const script = userDataFor({
     region,
     agent: { bucket, key },
-    etcd: { bucket: etcdBucket, key: etcdKey, sha256 },
     settingsJson,
   });
   expect(script.match(/\$\{Token.*?\}/g)).toEqual(tokens);
 });
 
-test.each([
-  ["upstream's layout", 'etcd-v3.5.30-linux-arm64'],
-  ['a flat archive', '.'],
-])('it sets an instance up from %s', (_, top) => {
-  const { boot, run, read, at, calls } = instance({ top });
+test('it sets an instance up', () => {
+  const { boot, run, read, at, calls } = instance();
   expect(boot()).toMatchObject({ code: 0 });
-  const asEtcd = `cd ${PATHS.tools}; for tool in *; do setpriv --reuid=etcd --regid=etcd --clear-groups ./$tool; done`;
-  expect(run(asEtcd).output).toBe(TOOLS.join('\n'));
+  expect(run(`setpriv --reuid=etcd --regid=etcd --clear-groups ls ${PATHS.releases}`)).toEqual({ code: 0, output: '' });
   expect(read(PATHS.settings)).toBe(`${PROPS.settingsJson}\n`);
   expect(read(PATHS.environment)).toBe(`AWS_REGION=eu-test-1\nETCD_WARDEN_INSTANCE_ID=${INSTANCE}\n`);
   expect(run(`stat -c '%U:%G %a' ${PATHS.state}`).output).toBe('root:etcd 750');
@@ -94,29 +81,23 @@ test('it tries the packages and the downloads again, and can itself be run again
   failNext('dnf', 2);
   failNext('aws', 3);
   expect(boot()).toMatchObject({ code: 0 });
-  expect([calls('dnf').length, calls('aws').length]).toEqual([3, 5]);
+  expect([calls('dnf').length, calls('aws').length]).toEqual([3, 4]);
   expect(boot()).toMatchObject({ code: 0 });
 });
 
 test('extra lines run after the installation and before the units start', () => {
   const { boot, calls } = instance();
-  expect(boot({ extra: [`echo "extra $(${PATHS.tools}/etcdctl)" >>/calls`, 'exit 0'] })).toMatchObject({ code: 0 });
-  expect(calls('').slice(-4, -2)).toEqual(['extra etcdctl', 'systemctl daemon-reload']);
-});
-
-test('an archive with the wrong hash is not unpacked', () => {
-  const { boot, has, calls } = instance();
-  expect(boot({ etcd: PROPS.etcd })).toEqual({ code: 1, output: expect.stringContaining('does not have the SHA-256') });
-  expect([has(PATHS.tools), calls('systemctl')]).toEqual([false, []]);
+  expect(boot({ extra: [`echo "extra $(ls ${PATHS.agent} | grep cli.js$)" >>/calls`, 'exit 0'] })).toMatchObject({
+    code: 0,
+  });
+  expect(calls('').slice(-4, -2)).toEqual(['extra cli.js', 'systemctl daemon-reload']);
 });
 
 test.each([
   ['a download that never works', { failures: 100 }, 'gave up on: aws s3 cp'],
-  ['an archive without etcdutl', { tools: ['etcd', 'etcdctl'] }, 'exactly one etcdutl'],
-  ['an etcd that does not run', { exit: 126 }, 'does not run on'],
   ['an extra line that fails', { extra: ['ls /missing', 'true'] }, '/missing'],
-])('%s starts no unit', (_, { failures = 0, extra, ...archive }, reason) => {
-  const { boot, failNext, calls } = instance(archive);
+])('%s starts no unit', (_, { failures = 0, extra }, reason) => {
+  const { boot, failNext, calls } = instance();
   failNext('aws', failures);
   const { code, output } = boot({ extra });
   expect([code > 0, output, calls('systemctl')]).toEqual([true, expect.stringContaining(reason), []]);

@@ -53,6 +53,7 @@ export class SimBackups {
     };
     const etcd = {
       look: async (url) => serving(url),
+      digest: async (_url, revision) => ({ compactedAt: 0, hash: `${revision}` }),
       backUp: async ({ url, clusterId }, occasion) => {
         const { revision } = serving(url);
         await sim.clock.sleep(this.duration);

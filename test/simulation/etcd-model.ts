@@ -148,7 +148,12 @@ export class EtcdModel {
 
   probe(node) {
     const { clusterId, memberId, index: revision } = node.data;
-    const identity = { clusterId, memberId, revision };
+    const identity = {
+      clusterId,
+      memberId,
+      revision,
+      vitals: { version: '3.5.0', dbSize: 1, dbInUse: 1, applied: revision, alarms: [] },
+    };
     const cluster = this.clusterOf(node);
     if (!this.isServing(node)) return { kind: 'no-quorum', ...identity };
     if (this.memberOf(node).learner) return { kind: 'learner', ...identity };

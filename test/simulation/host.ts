@@ -67,7 +67,6 @@ export class SimHost {
       volatile: gated(this.#guard.volatile),
       state: gated(memoryFiles('/state', () => this.#state)),
       etcd: gated({
-        version: async () => '3.5.0',
         state: async () => ({ ...this.#unit }),
         start: () => this.#startUnit(),
         stop: async () => this.#stopUnit(),
@@ -91,6 +90,7 @@ export class SimHost {
     });
     const ports = {
       host,
+      install: async (release) => ({ folder: release?.version ?? '3.5.0', version: release?.version ?? '3.5.0' }),
       workshop: sim.backups.workshop(this, alive),
       mailbox: gated(sim.network.port('agent', sim.table.mailbox(this.id))),
       local: gated({ ask: (url) => this.#ask(url), disconnect: () => undefined }),

@@ -79,6 +79,7 @@ export class MemoryTable {
       this.items.set('backup', JSON.stringify(state));
       return 'written';
     },
+    addDecisions: async () => undefined,
     wakeBackup: async () => this.onBell(),
     readWakeMark: async () => this.items.get('wake'),
     writeWakeMark: async (mark) => void this.items.set('wake', mark),
@@ -90,6 +91,7 @@ export class MemoryTable {
         assignment: this.record?.assignments[id],
         certificates: this.record?.certificates[id],
         job: this.record?.jobs[id],
+        lineup: this.record?.lineup,
       }),
       readReport: async () => this.report(id),
       writeReport: async (report, cause) => {

@@ -7,7 +7,7 @@ import { guardStart, writeLaunch } from '../../lib/agent/guard.ts';
 import { scratch } from '../support/scratch.ts';
 
 const IDENTITY = { cluster: 'test', seat: 'seat-1', volumeId: 'vol-1', token: 't1' };
-const LAUNCH = { ...IDENTITY, memberId: 'm1', url: 'https://127.0.1.4:2379', args: ['--name=seat-1'] };
+const LAUNCH = { ...IDENTITY, memberId: 'm1', url: 'https://127.0.1.4:2379', tools: '/bin', args: ['--name=seat-1'] };
 const opened = (memberId) => ({ generation: { number: 1, token: 't1', clusterId: 'c1', founderId: 'm0' }, memberId });
 const MARKER = { format: 1, ...IDENTITY, opened: opened('m1') };
 
@@ -30,7 +30,8 @@ const mark = (change) => (host) => writeMarker(host.data, { ...MARKER, ...change
 
 test("a member's own data starts, any number of times", async () => {
   const host = await intactHost();
-  for (const _ of [1, 2]) expect(await guardStart(host)).toEqual({ allowed: true, args: LAUNCH.args });
+  for (const _ of [1, 2])
+    expect(await guardStart(host)).toEqual({ allowed: true, tools: LAUNCH.tools, args: LAUNCH.args });
 });
 
 test.each([

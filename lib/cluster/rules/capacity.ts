@@ -47,6 +47,21 @@ export function* terminateInstances(view: FullView): Steps {
   }
 }
 
+/** A deploy lowers the group's minimum and not its desired capacity, so the difference is repaid like a loan. */
+export function* followCapacity({ settings, record, group, now }: FullView): Steps {
+  const capacity = settings.size + settings.spares;
+  const surplus = (record.capacity ?? capacity) - capacity;
+  if (record.capacity === capacity) return;
+  yield act(`Note that the size and the spares come to ${capacity}.`, [CAPACITY], {
+    edit: (draft) => {
+      draft.capacity = capacity;
+      const base = Math.max(capacity, (draft.loan?.base ?? group.desired) - Math.max(0, surplus));
+      if (draft.loan) draft.loan.base = base;
+      else if (surplus > 0 && group.desired > base) draft.loan = { base, raisedTo: group.desired, at: now };
+    },
+  });
+}
+
 /**
  * The group chooses zones, and launches in the one with the fewest instances. To get an instance into
  * a given zone, the desired capacity is raised one at a time until that zone has one.
@@ -87,7 +102,7 @@ function unmetNeed(view: FullView, layout: Layout): string | undefined {
   if (!view.membersCertain || view.strays.length > 0) return undefined;
   if (shortfall > 0 && spreadTo.length > 0) {
     const supplied = spreadTo.some((zone) => supplyIn(view, zone).length > 0);
-    return supplied ? undefined : `one zone holds a majority, and ${spreadTo.join(' or ')} has no free instance`;
+    return supplied ? undefined : `${layout.whySpread}, and ${spreadTo.join(' or ')} has no free instance`;
   }
   const wanting = shortfall > 0 || view.seats.some((seat) => !seat.host && !seat.member);
   const stillBooting = view.instances.some((it) => it.life === 'running' && !it.seat && !it.leaving && !it.free);
@@ -124,8 +139,9 @@ function* borrow(view: FullView, layout: Layout, need: string): Steps {
 
 function* repay(view: FullView, layout: Layout): Steps {
   const spare = view.instances.find((it) => it.free && it.phase === 'in-service' && !isWanted(view, layout, it));
-  if (!spare) return;
-  yield act(`Give back borrowed capacity: ${spare.id} is not needed.`, [CAPACITY, spare.id], {
+  // At the group's minimum, an instance that is given back would only be replaced.
+  if (!spare || view.group.desired <= view.group.min) return;
+  yield act(`Give back capacity: ${spare.id} is not needed.`, [CAPACITY, spare.id], {
     edit: both(dismiss(spare.id, true), (draft) => {
       if (draft.loan) draft.loan.at = view.now;
     }),

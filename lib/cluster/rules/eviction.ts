@@ -5,7 +5,7 @@ import { reseedCommand } from '../reseed.ts';
 import type { SeatView } from '../seat-view.ts';
 import { urlOf } from '../settings.ts';
 import { act, blocked, both, DISRUPTION, type Edit, editSeat, MEMBERSHIP, type Steps, wait } from '../steps.ts';
-import type { FullView } from '../view.ts';
+import type { FullView, View } from '../view.ts';
 import { awaitBackup } from './backups.ts';
 import { handOver } from './leadership.ts';
 import { canRunLearner, isReadyForFirstStart } from './orders.ts';
@@ -44,6 +44,34 @@ export function* evictLostVoters(view: FullView): Steps {
         `The only voter, ${name}, still serves, but ${gone}. To rebuild it from a fresh backup, run: ${command}`,
       );
     }
+  }
+}
+
+/** The backup function's last comparison, unless it was of another generation or its outliers have gone. */
+export function divergenceOf({ seen: { inbox }, record, voters }: View): { seats: SeatView[]; split: boolean } {
+  const comparison = inbox.known ? inbox.value.backups?.comparison : undefined;
+  const { generation } = record;
+  if (generation?.state !== 'open' || comparison?.clusterId !== generation.clusterId)
+    return { seats: [], split: false };
+  return {
+    seats: voters.filter(({ member }) => comparison.diverged.includes(member?.id ?? '')),
+    split: comparison.split,
+  };
+}
+
+/** It gives clients wrong answers, so it does not wait for a replacement. Its data is set aside when it joins afresh. */
+export function* evictDiverged(view: FullView): Steps {
+  if (!view.quorum) return;
+  const { seats, split } = divergenceOf(view);
+  // With two outliers among five, the second stays until the first has been made up for.
+  const [{ member } = { member: undefined }] = seats;
+  if (member && view.voters.length >= view.settings.size)
+    yield* evict(view, member, "its data differs from the majority's");
+  else if (split) {
+    yield blocked(
+      "The members' data differs, and no majority agrees. Choose a backup from before that, and run: " +
+        reseedCommand(view.settings.cluster, '--from BACKUP_ID'),
+    );
   }
 }
 
@@ -92,6 +120,7 @@ export function* evictSurplus(view: FullView): Steps {
   const cost = (seat: SeatView): number[] => [
     Number(view.record.unresolved[seat.member?.id ?? '']?.change !== 'remove'),
     Number(!seat.down),
+    Number(!seat.stored.replace),
     -countIn(view.voters, seat.zone),
     Number(!seat.host?.leaving),
     Number(seat.member?.id === view.quorum?.leaderId),
@@ -100,7 +129,9 @@ export function* evictSurplus(view: FullView): Steps {
     const [left, right] = [cost(a), cost(b)];
     return left.map((value, index) => value - (right[index] ?? 0)).find((difference) => difference !== 0) ?? 0;
   });
-  const why = `there are ${view.voters.length} voters and the size is ${view.settings.size}`;
+  const why = seat?.stored.replace
+    ? 'an operator wants its seat replaced'
+    : `there are ${view.voters.length} voters and the size is ${view.settings.size}`;
   if (seat?.member && (seat.down || (yield* awaitBackup(view, 'a healthy member is removed'))))
     yield* evict(view, seat.member, why);
 }

@@ -2,7 +2,7 @@ import { objectionToStopping } from '../gate.ts';
 import type { InstanceView } from '../instance-view.ts';
 import { isWanted, type Layout } from '../layout.ts';
 import { attachmentOf, type SeatView } from '../seat-view.ts';
-import { type Action, act, assign, DISRUPTION, type Hook, type Steps, wait } from '../steps.ts';
+import { type Action, act, assign, DISRUPTION, despitePause, type Hook, type Steps, wait } from '../steps.ts';
 import type { FullView } from '../view.ts';
 import { awaitBackup } from './backups.ts';
 import { handOver } from './leadership.ts';
@@ -59,11 +59,13 @@ function* drain(view: FullView, seat: SeatView, host: InstanceView): Steps {
     const revived = seat.serving || (host.answered && host.report?.etcd === 'serving');
     const doubt = objection ?? (revived && !host.assignment.evenIfServing ? 'its member serves after all' : undefined);
     if (doubt && !seat.stored.retired) {
-      yield act(`Withdraw the release of ${seat.name}: ${doubt}.`, [seat.name, host.id, DISRUPTION], {
-        edit: (record) => {
-          delete record.assignments[host.id];
-        },
-      });
+      yield despitePause(
+        act(`Withdraw the release of ${seat.name}: ${doubt}.`, [seat.name, host.id, DISRUPTION], {
+          edit: (record) => {
+            delete record.assignments[host.id];
+          },
+        }),
+      );
     } else if (doubt && view.strays.length > 0) yield wait(`${held}: it may run a member that no seat accounts for.`);
     else if (host.impaired || view.watch.lasted(`release ${host.id}`, 'release')) {
       yield letGo(host, 'its agent does not confirm the release');
@@ -107,11 +109,13 @@ export function* keepHooksAlive(view: FullView): Steps {
     const hook: Hook = phase === 'launch-hook' ? 'launch' : 'terminate';
     const due = view.watch.lasted(`hook ${hook} ${id}`, 'hookHeartbeat');
     if (!due || view.now - (view.record.heartbeats[id] ?? 0) < view.settings.timers.hookHeartbeat) continue;
-    yield act(`Extend the ${hook} hook of ${id}.`, [], {
-      call: { kind: 'heartbeat-hook', hook, instanceId: id },
-      done: (record) => {
-        record.heartbeats[id] = view.now;
-      },
-    });
+    yield despitePause(
+      act(`Extend the ${hook} hook of ${id}.`, [], {
+        call: { kind: 'heartbeat-hook', hook, instanceId: id },
+        done: (record) => {
+          record.heartbeats[id] = view.now;
+        },
+      }),
+    );
   }
 }

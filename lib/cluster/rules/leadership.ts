@@ -3,6 +3,11 @@ import { urlOf } from '../settings.ts';
 import { type Action, act, DISRUPTION } from '../steps.ts';
 import type { FullView } from '../view.ts';
 
+/** Followers first, so that leadership moves only once. */
+export function leaderLast(view: FullView, seats: readonly SeatView[]): SeatView | undefined {
+  return seats.find(({ member }) => member?.id !== view.quorum?.leaderId) ?? seats[0];
+}
+
 /** The transfer that must come before this seat's member goes, if it leads and the transfer is worth another try. */
 export function handOver(view: FullView, seat: SeatView): Action | undefined {
   const { address } = seat.stored;

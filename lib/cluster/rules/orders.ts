@@ -4,7 +4,7 @@ import type { InstanceView } from '../instance-view.ts';
 import type { Member } from '../record.ts';
 import { isReplacing } from '../reseed.ts';
 import type { SeatView } from '../seat-view.ts';
-import { act, assign, both, editSeat, type Steps, wait } from '../steps.ts';
+import { act, assign, both, despitePause, editSeat, type Steps, wait } from '../steps.ts';
 import type { FullView } from '../view.ts';
 
 type Place = Pick<RunOrder, 'seat' | 'volumeId' | 'address'>;
@@ -12,6 +12,11 @@ type Place = Pick<RunOrder, 'seat' | 'volumeId' | 'address'>;
 export function placeOf({ name, stored }: SeatView): Place | undefined {
   const { address, volume } = stored;
   return address && volume.id ? { seat: name, volumeId: volume.id, address } : undefined;
+}
+
+/** The order without what was meant to happen once. */
+export function standing(order: RunOrder): RunOrder {
+  return { ...order, permit: undefined, restart: undefined, change: undefined, evenIfServing: undefined };
 }
 
 export function isReadyForFirstStart({ host, attached, stored }: SeatView): boolean {
@@ -41,13 +46,15 @@ export function* issueCertificates(view: FullView): Steps {
     const named = view.settings.dnsNames.join() === (held?.dnsNames ?? []).join();
     if (fits && named && held.expiresAt - view.now > view.settings.timers.certificateRenewal) continue;
     const mayCreateAuthorities = view.memberless || isReplacing(view.record);
-    yield act(`${fits ? 'Renew the' : 'Issue'} certificates for ${name} on ${host.id}.`, [], {
-      call: {
-        kind: 'issue-certificates',
-        instanceId: host.id,
-        request: { key, seat: name, address: stored.address, instanceAddress, mayCreateAuthorities },
-      },
-    });
+    yield despitePause(
+      act(`${fits ? 'Renew the' : 'Issue'} certificates for ${name} on ${host.id}.`, [], {
+        call: {
+          kind: 'issue-certificates',
+          instanceId: host.id,
+          request: { key, seat: name, address: stored.address, instanceAddress, mayCreateAuthorities },
+        },
+      }),
+    );
   }
 }
 
@@ -91,9 +98,9 @@ function orderFor(view: FullView, seat: SeatView, host: InstanceView, place: Pla
   if (!view.quorum) {
     // The last known member list may be behind, so the disk decides who runs.
     const current = host.assignment;
-    const standing = current?.kind === 'run' && current.volumeId === place.volumeId && !host.report?.lost;
+    const stands = current?.kind === 'run' && current.volumeId === place.volumeId && !host.report?.lost;
     const memberId = seat.onDisk ?? (member?.learner === false ? member.id : undefined);
-    if (standing || (current?.kind === 'run' && !memberId)) return undefined;
+    if (stands || (current?.kind === 'run' && !memberId)) return undefined;
     return memberId ? run(memberId) : inspect;
   }
   if (!member || (member.learner && !canRunLearner(seat, member))) return inspect;
@@ -111,7 +118,7 @@ function installOn({ record: { reseed } }: FullView, { name }: SeatView): string
   return attempt?.seat === name && attempt.restored ? attempt.token : undefined;
 }
 
-/** A permit or a restart does not make an order a different one. */
+/** A permit, a restart or a change does not make an order a different one. */
 function isSameOrder(current: Assignment | undefined, order: Order): boolean {
   const essence = (it: Order): string => {
     const subject = it.kind === 'run' ? [it.generation.token, it.memberId] : [it.evicted, it.install];

@@ -4,6 +4,7 @@ import { isOff } from '../report.ts';
 import { attachmentOf, type SeatView } from '../seat-view.ts';
 import { type Action, act, assign, blocked, both, dismiss, editSeat, type Steps, wait } from '../steps.ts';
 import type { FullView } from '../view.ts';
+import { standing } from './orders.ts';
 
 const FAILED_STARTS_PER_INSTANCE = 3;
 
@@ -69,6 +70,8 @@ export function* reviveMembers(view: FullView): Steps {
     if (seat.serving || seat.gone || host?.life !== 'running' || order?.kind !== 'run') continue;
     // With a quorum, other rules deal with a learner, a leaving instance and a seat that is given up.
     if (view.quorum && (member?.learner !== false || (seat.down && (host.leaving || seat.givenUp)))) continue;
+    // A member on trial that does not come back is the rollout's to deal with.
+    if (view.record.rollout?.trial?.seat === name) continue;
     const state = host.report?.etcd;
     if (!(view.quorum ? seat.down : host.answered && blocksQuorum(view, state))) {
       if (view.quorum) yield wait(`The controller gets no answer from ${name}, but has no witness that it is down.`);
@@ -76,10 +79,11 @@ export function* reviveMembers(view: FullView): Steps {
     }
 
     const hung = !stored.remedy && (state === 'hung' || state === 'no-quorum');
-    if (!view.watch.lasted(`down ${name} ${order.number} ${hung}`, hung ? 'memberHung' : 'memberStart')) {
+    const patience = hung ? 'memberHung' : state === 'defragmenting' ? 'defragment' : 'memberStart';
+    if (!view.watch.lasted(`down ${name} ${order.number} ${patience}`, patience)) {
       yield wait(`Member ${order.memberId} of ${name} does not serve (its agent last saw etcd ${state}).`);
     } else if (!stored.remedy || (!view.quorum && state !== 'failing')) {
-      const restart = assign(host, { ...order, permit: undefined, restart: true }, view.now);
+      const restart = assign(host, { ...standing(order), restart: true }, view.now);
       yield act(`Restart etcd of ${name}: its member stays down.`, [name, host.id], {
         edit: both(restart, editSeat(name, { remedy: stored.remedy ?? 'restart' })),
       });

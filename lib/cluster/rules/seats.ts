@@ -1,7 +1,7 @@
 import { countIn, type Layout, supplyIn } from '../layout.ts';
 import type { SeatView } from '../seat-view.ts';
 import type { Edit, Steps } from '../steps.ts';
-import { act, assign, dismiss, editSeat, wait } from '../steps.ts';
+import { act, assign, both, dismiss, editSeat, wait } from '../steps.ts';
 import type { FullView } from '../view.ts';
 import { detach } from './parts.ts';
 
@@ -16,10 +16,7 @@ export function* createSeats(view: FullView, layout: Layout): Steps {
   const [best] = supplyIn(view)
     .filter(({ zone }) => zones.includes(zone) && supplyIn(view, zone).length > countIn(urgent, zone))
     .toSorted((a, b) => countIn(kept, a.zone) - countIn(kept, b.zone) || Number(b.free) - Number(a.free));
-  const why =
-    spreadTo.length > 0
-      ? 'one zone holds a majority'
-      : `there are ${kept.length} usable seats of ${view.settings.size}`;
+  const why = spreadTo.length > 0 ? layout.whySpread : `there are ${kept.length} usable seats of ${view.settings.size}`;
 
   if (!best?.free) {
     const instance = best ? `${best.id} to boot` : `a free instance in ${zones.join(' or ')}`;
@@ -50,9 +47,12 @@ export function* retireSeats(view: FullView, layout: Layout): Steps {
   const seat = empty.find(({ givenUp }) => givenUp) ?? surplus ?? misplaced;
   if (!seat) return;
   const unneeded = seat === surplus ? 'the cluster has enough seats' : `there is no instance for it in ${seat.zone}`;
-  const why = seat.givenUp ? 'it is given up' : unneeded;
+  const { replace } = seat.stored;
+  const why = replace ? 'an operator wants it replaced' : seat.givenUp ? 'it is given up' : unneeded;
+  const borrowed = view.group.desired > (view.record.loan?.base ?? view.group.desired);
+  const instanceToo = replace && seat.host ? [dismiss(seat.host.id, borrowed)] : [];
   yield act(`Retire ${seat.name}: it has no member, and ${why}.`, [seat.name], {
-    edit: editSeat(seat.name, { retired: true }),
+    edit: both(editSeat(seat.name, { retired: true }), ...instanceToo),
   });
 }
 

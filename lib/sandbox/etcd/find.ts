@@ -5,7 +5,8 @@ import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { messageOf } from '../../cluster/parse.ts';
-import { compareVersions, OLDEST_VERSION, TOOLS } from '../../stack/releases.ts';
+import { compareVersions } from '../../cluster/software.ts';
+import { OLDEST_VERSION, TOOLS } from '../../stack/releases.ts';
 import { DEBIAN_SUITES, fetchFromDebian, isDebian } from './debian.ts';
 import { fetchArchive, upstreamArchive } from './upstream.ts';
 

@@ -20,8 +20,9 @@ export function directoryHost(
     state: folder(paths.state),
     volatile: folder(paths.volatile),
     data: folder(paths.data),
-    etcd: new SupervisedEtcd(etcdBinary, paths, () => guardStart(host)),
-    tools: dirname(etcdBinary),
+    etcd: new SupervisedEtcd(paths, () => guardStart(host)),
+    releases: join(paths.root, 'releases'),
+    preinstalled: dirname(etcdBinary),
     mountedVolume: async () => paths.mountedVolume(),
     hasAddress: async (address) => existsSync(join(paths.addresses, address)),
     async mount(volumeId) {

@@ -1,8 +1,7 @@
-import { type ChildProcess, execFile, spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { appendFileSync, closeSync, existsSync, fstatSync, openSync, readSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import type { Verdict } from '../../agent/guard.ts';
 import type { EtcdUnit, UnitState } from '../../agent/ports.ts';
 import { messageOf } from '../../cluster/parse.ts';
@@ -15,7 +14,6 @@ const OUTPUT_KEPT = 64 * 1024;
 
 /** What systemd does for etcd on a real instance: ask the guard, start it, and start it again when it exits. */
 export class SupervisedEtcd implements EtcdUnit {
-  readonly #binary: string;
   readonly #folder: InstanceFolder;
   readonly #guard: () => Promise<Verdict>;
   /** Stands for one `start`, until its `stop`. */
@@ -23,17 +21,9 @@ export class SupervisedEtcd implements EtcdUnit {
   #child: ChildProcess | undefined;
   #run = 0;
 
-  constructor(binary: string, folder: InstanceFolder, guard: () => Promise<Verdict>) {
-    this.#binary = binary;
+  constructor(folder: InstanceFolder, guard: () => Promise<Verdict>) {
     this.#folder = folder;
     this.#guard = guard;
-  }
-
-  async version(): Promise<string> {
-    const { stdout } = await promisify(execFile)(this.#binary, ['--version']);
-    const version = /^etcd Version: (\S+)/.exec(stdout)?.[1];
-    if (!version) throw new Error(`${this.#binary} does not say its version`);
-    return version;
   }
 
   async state(): Promise<UnitState> {
@@ -83,7 +73,7 @@ export class SupervisedEtcd implements EtcdUnit {
     const log = openSync(this.#folder.etcdLog, 'a+');
     const offset = fstatSync(log).size;
     const startedAt = Date.now();
-    const child = spawn(this.#binary, verdict.args, { env: {}, stdio: ['ignore', log, log] });
+    const child = spawn(join(verdict.tools, 'etcd'), verdict.args, { env: {}, stdio: ['ignore', log, log] });
     this.#child = child;
     this.#run += 1;
     writeFileSync(this.#folder.etcdPid, `${child.pid}`);

@@ -5,25 +5,35 @@ import { Bucket } from 'aws-cdk-lib/aws-s3';
 import { expect, onTestFinished, test } from 'vitest';
 import { createBucket } from '../../../lib/aws/bucket.ts';
 import { PRODUCTION_TIMERS } from '../../../lib/cluster/timers.ts';
+import { findEtcd } from '../../../lib/sandbox/etcd/find.ts';
 import { Writer } from '../../../lib/sandbox/writer.ts';
+import { DEFAULT_VERSION, pinnedRelease } from '../../../lib/stack/releases.ts';
 import { openStackAccount } from '../../deploy/resources.ts';
 import { TemplateStack } from '../../deploy/stack.ts';
 import { configOf } from '../../support/account.ts';
 import { serveArchive } from '../../support/archive-server.ts';
 import { outputOf } from '../../support/cli.ts';
 import { under } from '../../support/recovery.ts';
+import { packRelease } from '../../support/release.ts';
 import { moved, TestCluster, without } from '../../support/sandbox.ts';
 import { scratch } from '../../support/scratch.ts';
 
 // The template has etcd's own ports, so these tests stay in one file, and run one after the other.
 
 const TIMEOUT = 600_000;
+let packed: Buffer | undefined;
 
+/** The pinned release cannot be fetched here, so the local etcd takes its place in the template. */
 async function openStack(account, props?) {
-  const { Url, Sha256 } = await serveArchive();
+  const local = await findEtcd(process.env, () => undefined);
+  packed ??= packRelease(local).body;
+  const { Url, Sha256 } = await serveArchive(packed);
   const stack = new TemplateStack(account, props);
+  const hashes = new RegExp(Object.values(pinnedRelease(DEFAULT_VERSION).archives).join('|'), 'g');
+  const text = JSON.stringify(stack.template).replaceAll(DEFAULT_VERSION, local.version);
+  stack.template = JSON.parse(text.replace(hashes, Sha256));
   stack.patch = (_, properties) =>
-    properties.Mirror ? { ...properties, Mirror: { ...properties.Mirror, Url, Sha256 } } : properties;
+    properties.Mirror ? { ...properties, Mirror: { ...properties.Mirror, Url } } : properties;
   return stack;
 }
 
@@ -52,8 +62,8 @@ test('the template bootstraps, replaces, reseeds, is destroyed and comes back (R
   cluster.writer = new Writer(first.cluster, cluster.tls);
   onTestFinished(() => cluster.writer.stop());
 
-  const [, etcdArchive] = typed(first, 'AutoScalingGroup').downloads;
-  expect(`${await cluster.catalog.objects.get(etcdArchive.replace(/^.*?\//, ''))}`).toBe('an archive');
+  const mirrored = Object.values(first.cluster.settings.etcd.archives)[0];
+  expect(readFileSync(`/proc/${cluster.machineOf(cluster.leader).etcdPid}/cmdline`, 'utf8')).toContain(mirrored);
   const { Ref: targetGroup, HealthCheckPort } = typed(first, 'TargetGroup');
   const healthOf = async (member) => (await fetch(`http://${hostOf(member)}:${HealthCheckPort}/`)).status;
   await cluster.until('the health checks', async () =>

@@ -1,0 +1,61 @@
+import { messageOf } from '../cluster/parse.ts';
+import type { Report } from '../cluster/report.ts';
+import { type Release, releaseId } from '../cluster/software.ts';
+import type { Timers } from '../cluster/timers.ts';
+import type { AgentPorts, Installed } from './ports.ts';
+
+const ERROR_LENGTH = 400;
+
+interface Slot {
+  installed?: Installed;
+  error?: string;
+  failures: number;
+  /** When it may be tried again. Never, while a try is under way or once one has succeeded. */
+  retryAt: number;
+}
+
+/** The releases of etcd on this host. They are installed in the background, so a download holds up no order. */
+export class Shelf {
+  readonly #ports: Pick<AgentPorts, 'install' | 'clock' | 'log'>;
+  readonly #timers: Timers;
+  readonly #slots = new Map<string, Slot>();
+
+  constructor(ports: Pick<AgentPorts, 'install' | 'clock' | 'log'>, timers: Timers) {
+    this.#ports = ports;
+    this.#timers = timers;
+  }
+
+  /** The release if it is installed. Otherwise its installation is set going. */
+  get(release: Release | undefined): Installed | undefined {
+    return this.#slot(release).installed;
+  }
+
+  /** Why it is not there. */
+  lack(release: Release | undefined): string {
+    const { error } = this.#slot(release);
+    return `etcd${release ? ` ${release.version}` : ''} ${error ? `could not be installed: ${error}` : 'is being installed'}`;
+  }
+
+  stateOf(release: Release | undefined): Report['prepared'] {
+    const { installed, error } = this.#slot(release);
+    return installed || error ? { release: releaseId(release), error } : undefined;
+  }
+
+  #slot(release: Release | undefined): Slot {
+    const { clock, log } = this.#ports;
+    const slot = this.#slots.get(releaseId(release)) ?? { failures: 0, retryAt: Number.NEGATIVE_INFINITY };
+    this.#slots.set(releaseId(release), slot);
+    if (clock.now() < slot.retryAt) return slot;
+    slot.retryAt = Number.POSITIVE_INFINITY;
+    this.#ports.install(release).then(
+      (installed) => Object.assign(slot, { installed, error: undefined }),
+      (error: unknown) => {
+        slot.error = messageOf(error).slice(0, ERROR_LENGTH);
+        slot.retryAt = clock.now() + Math.min(this.#timers.jobBackoff, this.#timers.jobRetry * 2 ** slot.failures);
+        slot.failures += 1;
+        log.warn(`etcd could not be installed: ${slot.error}.`);
+      },
+    );
+    return slot;
+  }
+}

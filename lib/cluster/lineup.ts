@@ -1,0 +1,24 @@
+import { softwareOf } from './settings.ts';
+import { compareReleases, isSameSoftware, type Lineup } from './software.ts';
+import type { View } from './view.ts';
+
+/** The base moves only on the word of every voter's disk, so a new member never starts with what has not been proved. */
+export function lineupOf({
+  settings,
+  record,
+  voters,
+  quorum,
+}: Pick<View, 'settings' | 'record' | 'voters' | 'quorum'>): Lineup {
+  const wanted = softwareOf(settings);
+  const { lineup, rollout } = record;
+  const unproved = [rollout?.trial, rollout?.halted];
+  const running = voters.flatMap(({ name, software, serving }) => {
+    const change = unproved.find((it) => it?.seat === name);
+    return (change && (change === rollout?.trial || !serving) ? change.from : software) ?? [];
+  });
+  const [oldest] = running.toSorted(
+    (a, b) => compareReleases(a, b) || Number(isSameSoftware(a, wanted)) - Number(isSameSoftware(b, wanted)),
+  );
+  if (oldest && quorum && running.length === voters.length) return { base: oldest, proven: true, wanted };
+  return lineup?.proven ? { ...lineup, wanted } : { base: wanted, proven: false, wanted };
+}
