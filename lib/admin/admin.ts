@@ -3,9 +3,12 @@ import { backupStatusOf } from '../cluster/rules/backups.ts';
 import type { Settings } from '../cluster/settings.ts';
 import { unobservedStatus, withAge } from '../cluster/status.ts';
 import { type Action, payloadSchema, type Reply, UPLOAD_SCHEME } from './api.ts';
+import { pause, replace, resume } from './controls.ts';
+import { freshPlan } from './fresh.ts';
 import { findBackup, survey } from './history.ts';
 import type { AdminPorts } from './ports.ts';
 import { requestReseed } from './reseed.ts';
+import { parseTime } from './time.ts';
 
 export type AdminReply = ({ ok: true } & Reply<Action>) | { ok: false; error: string };
 
@@ -46,6 +49,19 @@ async function dispatch(settings: Settings, ports: AdminPorts, request: unknown)
     }
     case 'reseed':
       return requestReseed(settings, ports, payload);
+    case 'plan':
+      return freshPlan(settings, ports);
+    case 'history': {
+      const { limit, since } = payload;
+      const from = since === undefined ? undefined : new Date(parseTime(since, clock.now())).toISOString();
+      return { decisions: await store.readDecisions(limit, from) };
+    }
+    case 'replace':
+      return replace(settings, ports, payload);
+    case 'pause':
+      return pause(settings, ports, payload.reason);
+    case 'resume':
+      return resume(settings, ports);
     case 'certify':
     case 'clients':
     case 'forget':

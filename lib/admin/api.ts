@@ -2,6 +2,8 @@ import * as z from 'zod';
 import { windowSchema } from '../backup/windows.ts';
 import { CLIENT_PAYLOADS, CLIENT_REPLIES, expirySchema } from '../clients/api.ts';
 import { backupSchema, manifestSchema } from '../cluster/backup.ts';
+import { pauseSchema } from '../cluster/controls.ts';
+import { decisionSchema } from '../cluster/decision.ts';
 import { agedStatusSchema } from '../cluster/status.ts';
 
 // What the admin function takes and gives. Every answer is `{ok: true, ...}` or `{ok: false, error}`.
@@ -28,18 +30,35 @@ const reseedPayload = z.strictObject({
 export type ReseedPayload = z.output<typeof reseedPayload>;
 export type ReseedInput = Omit<z.input<typeof reseedPayload>, 'action'>;
 
+const PAYLOADS = [
+  z.object({ action: z.literal('status') }),
+  z.object({ action: z.literal('backup') }),
+  z.object({ action: z.literal('backups') }),
+  z.strictObject({ action: z.literal('download'), backup: z.string().default('latest') }),
+  z.strictObject({ action: z.literal('upload'), sha256 }),
+  reseedPayload,
+  z.strictObject({ action: z.literal('plan') }),
+  z.strictObject({
+    action: z.literal('history'),
+    limit: z.int().min(1).max(1000).default(50),
+    since: z.string().optional(),
+  }),
+  z.strictObject({ action: z.literal('replace'), seat: z.string().max(64), cancel: z.boolean().default(false) }),
+  z.strictObject({
+    action: z.literal('pause'),
+    reason: z
+      .string()
+      .regex(/^.{1,200}$/, 'a reason is one line of 1 to 200 characters')
+      .optional(),
+  }),
+  z.strictObject({ action: z.literal('resume') }),
+  ...CLIENT_PAYLOADS,
+] as const;
+
 export const payloadSchema = z.discriminatedUnion(
   'action',
-  [
-    z.object({ action: z.literal('status') }),
-    z.object({ action: z.literal('backup') }),
-    z.object({ action: z.literal('backups') }),
-    z.strictObject({ action: z.literal('download'), backup: z.string().default('latest') }),
-    z.strictObject({ action: z.literal('upload'), sha256 }),
-    reseedPayload,
-    ...CLIENT_PAYLOADS,
-  ],
-  'the actions are "status", "backup", "backups", "download", "upload", "reseed", "certify", "clients" and "forget"',
+  PAYLOADS,
+  `the actions are ${PAYLOADS.map(({ shape }) => `"${shape.action.value}"`).join(', ')}`,
 );
 
 export const UPLOAD_SCHEME = 'upload:';
@@ -51,6 +70,21 @@ export const REPLIES = {
   backups: z.object({ backups: z.array(backupSchema), windows: z.array(windowSchema) }),
   download: z.object({ backup: manifestSchema, url: z.url() }),
   upload: z.object({ url: z.url(), from: z.string() }),
+  plan: z.object({
+    plan: z.object({
+      actions: z.array(z.string()),
+      waits: z.array(z.string()),
+      paused: pauseSchema.optional(),
+      observedAt: z.iso.datetime(),
+      /** It was made after it was asked for. */
+      fresh: z.boolean(),
+    }),
+  }),
+  history: z.object({ decisions: z.array(decisionSchema) }),
+  replace: z.object({ replacing: z.array(z.string()), notes: z.array(z.string()) }),
+  /** `confirmed`: the controller has said that it follows. The instruction is stored either way. */
+  pause: z.object({ paused: pauseSchema, confirmed: z.boolean() }),
+  resume: z.object({ confirmed: z.boolean() }),
   reseed: z.object({
     reseed: z.discriminatedUnion('state', [
       z.object({

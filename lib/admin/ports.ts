@@ -6,7 +6,10 @@ import type { Clock } from '../cluster/runtime.ts';
 import type { Store } from '../controller/ports.ts';
 
 export interface AdminPorts {
-  readonly store: Pick<Store, 'readRecord' | 'readInbox' | 'writeRequest'>;
+  readonly store: Pick<
+    Store,
+    'readRecord' | 'readInbox' | 'writeRequest' | 'writeControls' | 'wakeController' | 'readDecisions'
+  >;
   readonly catalog: Catalog;
   /** Any bucket, to read a backup from. */
   bucket(name: string): Objects;

@@ -1,3 +1,4 @@
+import { commandFor } from '../cluster/controls.ts';
 import type { OpenGeneration } from '../cluster/generation.ts';
 import type { ClusterRecord } from '../cluster/record.ts';
 import type { Request } from '../cluster/reseed.ts';
@@ -26,7 +27,7 @@ export async function requestReseed(
     );
   }
   const confirmed = confirm !== undefined && !dryRun;
-  const [record, { request: previous }] = await Promise.all([store.readRecord(), store.readInbox()]);
+  const [record, { request: previous, controls }] = await Promise.all([store.readRecord(), store.readInbox()]);
   const repeat = confirmed && previous && (await asRepeat(settings, ports, record, previous, payload));
   if (repeat) return repeat;
   const generation = record?.generation;
@@ -36,8 +37,10 @@ export async function requestReseed(
 
   const unfenceable = record.status?.needsUnfenced === true && !unfenced;
   if (unfenceable && confirmed) throw new Error(UNFENCEABLE);
+  const paused = controls?.paused && `The controller is paused. First run: ${commandFor(settings.cluster, 'resume')}`;
+  if (paused && confirmed) throw new Error(paused);
   const resolved = await resolveSource(settings, ports, record, payload, confirmed);
-  const notes = [...resolved.notes, ...(unfenceable ? [UNFENCEABLE] : [])];
+  const notes = [...resolved.notes, ...(unfenceable ? [UNFENCEABLE] : []), ...(paused ? [paused] : [])];
   const outlook = {
     replaces: generation.number,
     ...(await describe(ports, record, generation, payload, resolved)),

@@ -7,10 +7,12 @@ export class AwsCallError extends Error {
   override name = 'AwsCallError';
   /** The service's error code, such as `VolumeInUse`. */
   readonly code: string;
+  readonly detail: string;
 
   constructor(operation: string, code: string, detail: string) {
     super(`${operation} failed: ${code}: ${detail}`);
     this.code = code;
+    this.detail = detail;
   }
 }
 

@@ -1,4 +1,4 @@
-import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
+import { InvokeCommand, LambdaClient, type LambdaClientConfig } from '@aws-sdk/client-lambda';
 import * as z from 'zod';
 import { parse, parseJson } from '../cluster/parse.ts';
 import { CLIENT_CONFIG, withDeadline } from './calls.ts';
@@ -12,8 +12,8 @@ const envelopeSchema = z.union([
 export type Invoke = <T extends z.ZodType>(payload: object, schema: T) => Promise<z.output<T>>;
 
 /** Calls one of the cluster's functions and waits. An answer of `{ok: false}` is thrown. */
-export function invoker(FunctionName: string, timeoutSeconds: number): Invoke {
-  const client = new LambdaClient(CLIENT_CONFIG);
+export function invoker(FunctionName: string, timeoutSeconds: number, config: LambdaClientConfig = {}): Invoke {
+  const client = new LambdaClient({ ...CLIENT_CONFIG, ...config });
   return async (payload, schema) => {
     const command = new InvokeCommand({ FunctionName, Payload: JSON.stringify(payload) });
     const { Payload } = await withDeadline(`Invoking ${FunctionName}`, timeoutSeconds * 1000, (options) =>

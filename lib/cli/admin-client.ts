@@ -1,20 +1,53 @@
+import type { LambdaClientConfig } from '@aws-sdk/client-lambda';
+import { fromIni } from '@aws-sdk/credential-provider-ini';
 import { type Action, REPLIES, type Reply } from '../admin/api.ts';
 import { AwsCallError } from '../aws/calls.ts';
 import { invoker } from '../aws/invoke.ts';
 import { FUNCTIONS, namesOf } from '../stack/wiring.ts';
 
-/** Status moves no snapshot, and a watch must not hang on it for as long as one may take. */
-const STATUS_SECONDS = 30;
+/** These move no snapshot, and must not hang for as long as one may take. */
+const QUICK: readonly Action[] = ['status', 'plan', 'history', 'replace', 'pause', 'resume'];
+const QUICK_SECONDS = 30;
+const REJECTED = ['ExpiredTokenException', 'UnrecognizedClientException', 'InvalidSignatureException'];
 
 export type Admin = <A extends Action>(action: A, fields?: object) => Promise<Reply<A>>;
 
+export interface Whereabouts {
+  readonly cluster: string;
+  readonly profile?: string;
+  readonly region?: string;
+}
+
 /** Asks a cluster's admin function. It needs `lambda:InvokeFunction` and nothing else. */
-export function adminClient(cluster: string): Admin {
-  const { admin } = namesOf(cluster);
-  const [quick, patient] = [invoker(admin, STATUS_SECONDS), invoker(admin, FUNCTIONS.admin.timeoutSeconds)];
+export function adminClient(where: Whereabouts): Admin {
+  const { profile, region } = where;
+  const { admin } = namesOf(where.cluster);
+  // Given a profile that does not exist, the SDK's own chain goes on to the machine's role, which may be another account's.
+  const config: LambdaClientConfig = {
+    ...(region && { region }),
+    ...(profile && { profile, credentials: fromIni({ profile }) }),
+  };
+  const quick = invoker(admin, QUICK_SECONDS, config);
+  const patient = invoker(admin, FUNCTIONS.admin.timeoutSeconds, config);
   return <A extends Action>(action: A, fields = {}) =>
-    (action === 'status' ? quick : patient)({ action, ...fields }, REPLIES[action]).catch((error: unknown) => {
-      const unknown = error instanceof AwsCallError && error.code === 'ResourceNotFoundException';
-      throw unknown ? new Error(`There is no cluster named ${cluster} in this account and region.`) : error;
+    (QUICK.includes(action) ? quick : patient)({ action, ...fields }, REPLIES[action]).catch((error: unknown) => {
+      throw (error instanceof AwsCallError && explain(error, where)) || error;
     }) as Promise<Reply<A>>;
+}
+
+function explain({ code, detail }: AwsCallError, { cluster, profile, region }: Whereabouts): Error | undefined {
+  if (code === 'ResourceNotFoundException')
+    return new Error(`There is no cluster named ${cluster} in this account and region${region ? ` (${region})` : ''}.`);
+  if (detail.includes('Region is missing'))
+    return new Error('No AWS region is set. Give --region, or set AWS_REGION or a region in the profile.');
+  if (code === 'CredentialsProviderError') {
+    return new Error(
+      profile
+        ? `The AWS profile ${profile} gives no credentials: ${detail}.`
+        : 'No AWS credentials were found. Give --profile, or set AWS_PROFILE or the AWS key variables.',
+    );
+  }
+  if (REJECTED.includes(code)) return new Error(`AWS rejects the credentials: ${detail}. Sign in again.`);
+  if (code !== 'AccessDeniedException') return undefined;
+  return new Error(`These credentials need lambda:InvokeFunction on ${namesOf(cluster).admin}: ${detail}.`);
 }

@@ -6,15 +6,13 @@ import { verified } from '../backup/snapshot.ts';
 import { describeWindow } from '../backup/windows.ts';
 import { messageOf } from '../cluster/parse.ts';
 import type { Admin } from './admin-client.ts';
-import { formatSize, formatTable } from './format.ts';
+import { formatSize, formatTable, print } from './format.ts';
 import { get } from './transfer.ts';
 
 export async function backUpNow(admin: Admin, { json }: { json?: boolean }): Promise<void> {
   const { backup } = await admin('backup');
   const { id, revision, bytes } = backup;
-  console.log(
-    json ? JSON.stringify(backup, null, 2) : `Backup ${id} is published: revision ${revision}, ${formatSize(bytes)}.`,
-  );
+  print(json, backup, `Backup ${id} is published: revision ${revision}, ${formatSize(bytes)}.`);
 }
 
 export async function listBackups(admin: Admin, { json }: { json?: boolean }): Promise<void> {
@@ -35,7 +33,11 @@ export async function listBackups(admin: Admin, { json }: { json?: boolean }): P
 }
 
 /** The file appears only when it is whole and verified, and never over another. */
-export async function downloadBackup(admin: Admin, id: string, { out = '.' }: { out?: string }): Promise<void> {
+export async function downloadBackup(
+  admin: Admin,
+  id: string,
+  { out = '.', json }: { out?: string; json?: boolean },
+): Promise<void> {
   const { backup, url } = await admin('download', { backup: id });
   const path = statSync(out, { throwIfNoEntry: false })?.isDirectory() ? join(out, `${backup.id}.db`) : out;
   if (existsSync(path)) throw new Error(`${path} exists already. Name another file with --out.`);
@@ -48,5 +50,9 @@ export async function downloadBackup(admin: Admin, id: string, { out = '.' }: { 
     await rm(draft, { force: true });
     throw new Error(`Backup ${backup.id} could not be downloaded: ${messageOf(error)}.`);
   }
-  console.log(`Wrote ${path}: backup ${backup.id}, revision ${backup.revision}, taken ${backup.takenAt}.`);
+  print(
+    json,
+    { path, backup },
+    `Wrote ${path}: backup ${backup.id}, revision ${backup.revision}, taken ${backup.takenAt}.`,
+  );
 }

@@ -2,7 +2,20 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { addCertsCommands } from './certs-commands.ts';
 import { adminOf, type Named, onCluster } from './on-cluster.ts';
 import type { ReseedOptions } from './reseed.ts';
-import { showStatus } from './status.ts';
+import { type StatusOptions, showStatus } from './status.ts';
+import { addSteerCommands } from './steer-commands.ts';
+
+const STATUS_EXAMPLES = `
+Examples:
+  etcd-warden status --cluster k8s --profile production --region eu-west-1
+  etcd-warden status --watch
+  etcd-warden status --check >/dev/null || echo "not healthy"`;
+
+const BACKUP_EXAMPLES = `
+Examples:
+  etcd-warden backup now --cluster k8s
+  etcd-warden backup list --json
+  etcd-warden backup download latest --out snapshot.db`;
 
 const RESEED_EXAMPLES = `
 Without --confirm it verifies the source, prints what would be lost, and changes nothing.
@@ -17,12 +30,21 @@ export function addClusterCommands(program: Command): void {
   onCluster(program, 'status', "show the controller's last observation, and what it waits for")
     .option('--json', 'print JSON')
     .option('--watch', 'keep printing each change; with --json, one object a line')
-    .action(async (options: Named<{ json?: boolean; watch?: boolean }>) => {
+    .addOption(
+      new Option('--check', 'exit with 2 if it is degraded, or 3 if no quorum is known to serve').conflicts('watch'),
+    )
+    .addHelpText('after', STATUS_EXAMPLES)
+    .action(async (options: Named<StatusOptions>) => {
       const admin = await adminOf(options);
       await showStatus(async () => (await admin('status')).status, options);
     });
 
-  const backup = program.command('backup').description('take, list and download backups');
+  addSteerCommands(program);
+
+  const backup = program
+    .command('backup')
+    .description('take, list and download backups')
+    .addHelpText('after', BACKUP_EXAMPLES);
   onCluster(backup, 'now', 'take a backup, and wait until it is published')
     .option('--json', 'print JSON')
     .action(async (options: Named<{ json?: boolean }>) =>
@@ -36,7 +58,8 @@ export function addClusterCommands(program: Command): void {
   onCluster(backup, 'download', 'save a backup as a file that etcdutl restores')
     .argument('[backup]', 'its ID, or "latest"', 'latest')
     .option('-o, --out <path>', 'a new file, or a folder (default: BACKUP_ID.db)')
-    .action(async (id: string, options: Named<{ out?: string }>) =>
+    .option('--json', 'print JSON')
+    .action(async (id: string, options: Named<{ out?: string; json?: boolean }>) =>
       (await import('./backup.ts')).downloadBackup(await adminOf(options), id, options),
     );
 
@@ -53,9 +76,10 @@ export function addClusterCommands(program: Command): void {
     .option('--dry-run', 'change nothing, even with --confirm')
     .option('--confirm <name>', "the cluster's name, to go ahead")
     .option('--request-id <id>', 'a second run with the same ID reseeds nothing')
+    .option('--json', 'print the outcome as JSON, and the progress on standard error')
     .addHelpText('after', RESEED_EXAMPLES)
-    .action(async ({ cluster, ...options }: Named<ReseedOptions>) =>
-      (await import('./reseed.ts')).reseed(await adminOf({ cluster }), cluster ?? '', options),
+    .action(async ({ cluster, profile, region, ...options }: Named<ReseedOptions>) =>
+      (await import('./reseed.ts')).reseed(await adminOf({ cluster, profile, region }), cluster ?? '', options),
     );
 
   addCertsCommands(program);

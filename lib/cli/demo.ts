@@ -5,7 +5,7 @@ import { injectFault } from '../sandbox/faults.ts';
 import { Writer } from '../sandbox/writer.ts';
 import { narrate, withSandbox } from './foreground.ts';
 import { seconds } from './format.ts';
-import { formatLastReseed, formatMembers } from './status.ts';
+import { formatLastReseed, formatMembers } from './status-table.ts';
 
 /** How long the client writes between the acts. */
 const INTERMISSION = 3000;

@@ -18,3 +18,23 @@ export function formatSize(bytes: number): string {
 export function seconds(ms: number): string {
   return `${(ms / 1000).toFixed(2)} s`;
 }
+
+/** In its largest unit, rounded down. */
+export function formatSpan(ms: number): string {
+  const units = [
+    ['days', 86_400_000],
+    ['h', 3_600_000],
+    ['min', 60_000],
+  ] as const;
+  const [name, length] = units.find(([, unit]) => ms >= 2 * unit) ?? ['s', 1000];
+  return `${Math.max(0, Math.floor(ms / length))} ${name}`;
+}
+
+/** Nothing, if there are no items. */
+export function formatList(title: string, items: readonly string[]): string {
+  return items.length > 0 ? [title, ...items.map((item) => `  - ${item}`)].join('\n') : '';
+}
+
+export function print(json: boolean | undefined, value: unknown, text: string): void {
+  console.log(json ? JSON.stringify(value, null, 2) : text);
+}

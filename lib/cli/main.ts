@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { messageOf } from '../cluster/parse.ts';
+import { EXIT } from './exit-codes.ts';
 import { createProgram } from './program.ts';
 
 // npm runs scripts in the package's folder, but a relative path means the folder that the user is in.
@@ -11,7 +12,7 @@ try {
   await createProgram(process.env).parseAsync();
 } catch (error) {
   console.error(`error: ${messageOf(error)}`);
-  process.exitCode = 1;
+  process.exitCode = EXIT.error;
 }
 // What a signal interrupted may still have timers, so the end of the output is the end of the process.
 process.stdout.write('', () => process.exit());

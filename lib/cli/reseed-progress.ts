@@ -6,16 +6,23 @@ import { seconds } from './format.ts';
 
 const POLL = 400;
 
+export type Say = (line: string) => void;
+
 export function formatOutlook({ source, lost, notes }: { source: string; lost: string; notes: string[] }): string {
   return [`Source: ${source}.`, `Lost:   ${lost}.`, ...notes.map((note) => `Note:   ${note}.`)].join('\n');
 }
 
 /** Prints what the controller does, until the new generation is healthy. It throws if the request ends otherwise. */
-export async function followReseed(ask: () => Promise<Status>, id: string, replaces: number): Promise<void> {
+export async function followReseed(
+  ask: () => Promise<Status>,
+  id: string,
+  replaces: number,
+  say: Say,
+): Promise<Status['lastReseed']> {
   const start = Date.now();
   const shown = new Set<string>();
   const show = (line: string): void => {
-    if (!shown.has(line)) console.log(`${seconds(Date.now() - start).padStart(9)}  ${line}`);
+    if (!shown.has(line)) say(`${seconds(Date.now() - start).padStart(9)}  ${line}`);
     shown.add(line);
   };
   let begun = false;
@@ -28,9 +35,9 @@ export async function followReseed(ask: () => Promise<Status>, id: string, repla
     const ending = status.lastReseed?.id === id ? status.lastReseed : undefined;
     if (ending?.outcome === 'failed') throw new Error(`The reseed failed: ${ending.error}.`);
     if (ending && status.healthy && status.generation >= ending.generation) {
-      console.log(`\nGeneration ${ending.generation} is healthy.\n${formatOutlook(ending)}`);
-      if (ending.outOfReach.length > 0) console.log(`Not fenced: ${ending.outOfReach.join(', ')}.`);
-      return;
+      say(`\nGeneration ${ending.generation} is healthy.\n${formatOutlook(ending)}`);
+      if (ending.outOfReach.length > 0) say(`Not fenced: ${ending.outOfReach.join(', ')}.`);
+      return ending;
     }
     for (const line of status.waitingFor) show(line);
     if (ending || status.reseed?.id === id) begun = true;

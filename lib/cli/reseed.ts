@@ -4,10 +4,11 @@ import { basename } from 'node:path';
 import { type ReseedInput, UPLOAD_SCHEME } from '../admin/api.ts';
 import { BACKUP_ID } from '../backup/catalog.ts';
 import { withImportedFile } from '../backup/foreign.ts';
+import type { Status } from '../cluster/status.ts';
 import { randomHex } from '../random.ts';
 import type { Admin } from './admin-client.ts';
 import { formatSize } from './format.ts';
-import { followReseed, formatOutlook } from './reseed-progress.ts';
+import { followReseed, formatOutlook, type Say } from './reseed-progress.ts';
 import { putFile } from './transfer.ts';
 
 /** S3's limit on one PUT. */
@@ -15,30 +16,38 @@ const LARGEST_UPLOAD = 5 * 1024 ** 3;
 
 export interface ReseedOptions extends Omit<ReseedInput, 'file'> {
   readonly from: string;
+  readonly json?: boolean;
 }
 
-export async function reseed(admin: Admin, cluster: string, options: ReseedOptions): Promise<void> {
+export async function reseed(admin: Admin, cluster: string, { json, ...options }: ReseedOptions): Promise<void> {
+  const say: Say = json ? console.error : console.log;
   const { from, confirm, dryRun } = options;
   const confirmed = confirm === cluster && !dryRun;
   const isLocal = !['latest', 'empty'].includes(from) && !from.startsWith('s3://') && !BACKUP_ID.test(from);
-  const source = isLocal ? await offerFile(admin, options, confirmed) : {};
+  const source = isLocal ? await offerFile(admin, options, confirmed, say) : {};
   // Each run of the command is a request of its own, which the SDK's retries cannot double.
   const requestId = options.requestId ?? randomHex().slice(0, 12);
   const { reseed: answer } = await admin('reseed', { ...options, ...source, requestId });
 
-  console.log(answer.state === 'repeated' ? `${answer.notes.join('. ')}.` : formatOutlook(answer));
+  say(answer.state === 'repeated' ? `${answer.notes.join('. ')}.` : formatOutlook(answer));
   if (answer.state === 'preview') {
-    console.log(
-      `\nNothing was changed. To reseed, run it ${dryRun ? 'without --dry-run and ' : ''}with --confirm ${cluster}`,
-    );
+    say(`\nNothing was changed. To reseed, run it ${dryRun ? 'without --dry-run and ' : ''}with --confirm ${cluster}`);
+    if (json) console.log(JSON.stringify(answer, null, 2));
     return;
   }
-  console.log(`\nRequest ${answer.requestId} is with the controller. It goes on if you interrupt this.\n`);
-  await followReseed(async () => (await admin('status')).status, answer.requestId ?? requestId, answer.replaces);
+  say(`\nRequest ${answer.requestId} is with the controller. It goes on if you interrupt this.\n`);
+  const ask = async (): Promise<Status> => (await admin('status')).status;
+  const ending = await followReseed(ask, answer.requestId ?? requestId, answer.replaces, say);
+  if (json) console.log(JSON.stringify({ ...answer, ending }, null, 2));
 }
 
 /** Checks the file here, so that a bad one is never uploaded, and a preview uploads nothing. */
-async function offerFile(admin: Admin, { from, bareDb }: ReseedOptions, upload: boolean): Promise<ReseedInput> {
+async function offerFile(
+  admin: Admin,
+  { from, bareDb }: ReseedOptions,
+  upload: boolean,
+  say: Say,
+): Promise<ReseedInput> {
   const stats = statSync(from, { throwIfNoEntry: false });
   if (!stats)
     throw new Error(`There is no backup and no file named ${from}. To see the backups, run: etcd-warden backup list`);
@@ -50,7 +59,7 @@ async function offerFile(admin: Admin, { from, bareDb }: ReseedOptions, upload: 
     async (path, { revision, bytes, sha256 }) => {
       if (bytes > LARGEST_UPLOAD) throw new Error(`${from} has more than 5 GiB. Copy it to S3, and give its URL.`);
       if (upload) {
-        console.log(`Uploading ${formatSize(bytes)}.`);
+        say(`Uploading ${formatSize(bytes)}.`);
         await putFile((await admin('upload', { sha256 })).url, path, bytes);
       }
       return { from: UPLOAD_SCHEME + sha256, file: { name: basename(from).slice(0, 200), revision } };

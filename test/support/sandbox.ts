@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { unmarshall } from '@aws-sdk/util-dynamodb';
 import { expect, onTestFailed, onTestFinished } from 'vitest';
 import { createArchive } from '../../lib/aws/archive.ts';
+import { createStore } from '../../lib/aws/store.ts';
 import { reportKey } from '../../lib/aws/table-keys.ts';
 import { isSettled } from '../../lib/cluster/status.ts';
 import { connect } from '../../lib/etcd/connection.ts';
@@ -96,6 +97,10 @@ export class TestCluster {
     return createArchive(this.deployment.settings, configOf(this.account));
   }
 
+  get store() {
+    return createStore(this.deployment.settings, configOf(this.account));
+  }
+
   /** Waits until the bucket can restore all that has been written. */
   async shipped() {
     const { header } = await this.client().maintenance.status();
@@ -128,7 +133,7 @@ export class TestCluster {
   }
 
   get metrics() {
-    return this.log.findLast((entry) => entry._aws);
+    return this.log.findLast((entry) => entry._aws && 'Healthy' in entry);
   }
 
   get cloud() {

@@ -1,0 +1,75 @@
+import type { Reply } from '../admin/api.ts';
+import type { Expiry } from '../clients/api.ts';
+import type { Status } from '../cluster/status.ts';
+import { formatList, formatSize, formatSpan, formatTable } from './format.ts';
+import { formatOutlook } from './reseed-progress.ts';
+
+export type FullStatus = Reply<'status'>['status'];
+
+export function formatStatus(status: FullStatus, now: number): string {
+  const { cluster, generation, healthy, quorum, ageSeconds, spares, waitingFor, paused, rollout, alarms } = status;
+  const health = healthy ? 'healthy' : `NOT healthy (quorum ${quorum})`;
+  const age = ageSeconds === null ? '' : `, observed ${ageSeconds} s ago`;
+  const facts = [
+    spares.length > 0 && `Spares: ${spares.join(', ')}`,
+    formatBackup(status, now),
+    formatExpiries(status.certificates, now),
+    alarms?.length && `etcd's alarms: ${alarms.join(', ')}`,
+    rollout && `Rollout (${rollout.state}): ${rollout.detail}`,
+  ];
+  return [
+    `${cluster}: ${health}${paused ? ', PAUSED' : ''}, generation ${generation}${age}`,
+    status.members.length > 0 && formatMembers(status),
+    facts.filter(Boolean).join('\n'),
+    formatLastReseed(status),
+    formatList(
+      'Waiting for:',
+      waitingFor.filter((reason) => reason !== rollout?.detail),
+    ),
+  ]
+    .filter(Boolean)
+    .join('\n\n');
+}
+
+function formatBackup({ backup }: Status, now: number): string | undefined {
+  if (!backup) return undefined;
+  const { id, takenAt, problem } = backup;
+  const newest = id && takenAt ? `${id}, taken ${takenAt} (${formatSpan(now - Date.parse(takenAt))} ago)` : 'none';
+  return `Newest backup: ${newest}${problem ? `\nBackups are FAILING: ${problem}.` : ''}`;
+}
+
+/** The soonest of each kind. */
+function formatExpiries(expiries: readonly Expiry[] | undefined, now: number): string {
+  if (!expiries) return 'Certificates: their expiry cannot be read';
+  const soonest = [...Map.groupBy(expiries, ({ kind }) => kind).values()].flatMap((ofKind) => ofKind[0] ?? []);
+  const parts = soonest.map(({ kind, name, expiresAt }) => {
+    const left = Date.parse(expiresAt) - now;
+    const what = kind === 'authority' ? `${name} authority` : `${kind} ${name}`;
+    return `${what} ${left > 0 ? `in ${formatSpan(left)}` : `EXPIRED ${formatSpan(-left)} ago`}`;
+  });
+  return parts.length > 0 ? `Certificates expire first: ${parts.join(', ')}` : '';
+}
+
+export function formatLastReseed({ lastReseed: last }: Status): string | undefined {
+  if (!last) return undefined;
+  const title = `Last reseed (${last.forced ? 'forced' : 'automatic'}, ${last.at})`;
+  return last.outcome === 'failed' ? `${title} failed: ${last.error}.` : `${title}:\n${formatOutlook(last)}`;
+}
+
+export function formatMembers({ members }: Status): string {
+  return formatTable([
+    ['SEAT', 'ZONE', 'ROLE', 'HEALTHY', 'LAG', 'DB SIZE', 'IN USE', 'VERSION', 'MEMBER', 'INSTANCE', 'CLIENT URL'],
+    ...members.map((it) => [
+      it.seat,
+      it.zone,
+      it.role,
+      it.healthy ? 'yes' : 'NO',
+      `${it.lag ?? '-'}`,
+      ...[it.dbSize, it.dbInUse].map((bytes) => (bytes === undefined ? '-' : formatSize(bytes))),
+      it.version ?? '-',
+      it.memberId,
+      it.instanceId ?? '-',
+      it.clientUrl,
+    ]),
+  ]);
+}
