@@ -5,12 +5,14 @@ import { isSameSoftware } from '../cluster/software.ts';
 import { withAge } from '../cluster/status.ts';
 import type { Change, DeployPorts, Progress } from './ports.ts';
 
+const LAST_LOOKS = 2;
+
 /** Created after the group and deleted before it: a deploy ends with a healthy cluster, or says why not. */
 export async function gate(settings: Settings, ports: DeployPorts, change: Change<object>): Promise<Progress> {
   if (change.type === 'Delete') return prepareTeardown(settings, ports);
-  const lack = await whatIsLacking(settings, ports, change.startedAt).catch(
-    (error: unknown): Lack => ({ what: messageOf(error) }),
-  );
+  const look = (): Promise<Lack | undefined> =>
+    whatIsLacking(settings, ports, change.startedAt).catch((error: unknown) => ({ what: messageOf(error) }));
+  const lack = await look();
   if (!lack) {
     // Only now is this the bucket for a later stack to inherit from. That of a failed deploy never is.
     await ports.strongbox.noteBucket(settings.bucket);
@@ -23,9 +25,16 @@ export async function gate(settings: Settings, ports: DeployPorts, change: Chang
     ports.log.warn(`The rollback goes on, though the cluster is not healthy: ${lack.what}`);
     return {};
   }
+  // While a call is being tried anew, the status does not say why it failed before.
+  let { what } = lack;
+  for (let looks = lack.final ? 0 : LAST_LOOKS; looks > 0; looks -= 1) {
+    await ports.clock.sleep(settings.timers.pollMax);
+    const later = (await look())?.what ?? '';
+    if (later.length > what.length) what = later;
+  }
   throw new Error(
     `Cluster ${settings.cluster} did not become healthy. A rollback keeps its volumes and authorities. ` +
-      `To run a command that is named here, deploy with --no-rollback. ${lack.what}`,
+      `To run a command that is named here, deploy with --no-rollback. ${what}`,
   );
 }
 
