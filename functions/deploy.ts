@@ -1,3 +1,4 @@
+import * as z from 'zod';
 import { REPLIES } from '../lib/admin/api.ts';
 import { createArchive } from '../lib/aws/archive.ts';
 import { createBucket } from '../lib/aws/bucket.ts';
@@ -13,7 +14,7 @@ import { serveCustomResource } from '../lib/deploy/custom-resource.ts';
 import type { DeployPorts } from '../lib/deploy/ports.ts';
 import { randomHex } from '../lib/random.ts';
 import { downloadPinned } from '../lib/stack/download.ts';
-import { namesOf } from '../lib/stack/wiring.ts';
+import { FUNCTIONS, namesOf } from '../lib/stack/wiring.ts';
 import { systemClock } from '../lib/system-clock.ts';
 import type { LambdaContext } from './reconcile.ts';
 
@@ -31,6 +32,8 @@ export function handler(event: unknown, context: LambdaContext): Promise<void> {
     download: downloadPinned,
     backUp: () =>
       invoker(namesOf(settings.cluster).backup, timers.backupPatience / 1000)({ action: 'backup' }, REPLIES.backup),
+    runErrand: (errand) =>
+      invoker(namesOf(settings.cluster).certificates, FUNCTIONS.certificates.timeoutSeconds)(errand, z.unknown()),
     clock: systemClock,
     log: createLog('etcd-warden-deploy', { cluster: settings.cluster, requestId: context.awsRequestId }),
     random: randomHex,

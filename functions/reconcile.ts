@@ -1,7 +1,7 @@
-import { Metrics, MetricUnit } from '@aws-lambda-powertools/metrics';
 import { createArchive } from '../lib/aws/archive.ts';
 import { createCloud } from '../lib/aws/cloud.ts';
 import { createLog } from '../lib/aws/log.ts';
+import { createEmitter } from '../lib/aws/metrics.ts';
 import { sdkCloudApi } from '../lib/aws/sdk-cloud-api.ts';
 import { createStore } from '../lib/aws/store.ts';
 import { createVault } from '../lib/aws/vault.ts';
@@ -13,7 +13,6 @@ import { type Ending, reconcile } from '../lib/controller/reconcile.ts';
 import { createEtcd } from '../lib/etcd/members.ts';
 import { controllerIdentity, createIssuer, type Issuer } from '../lib/pki/pki.ts';
 import { randomHex } from '../lib/random.ts';
-import { METRICS_NAMESPACE } from '../lib/stack/wiring.ts';
 import { systemClock } from '../lib/system-clock.ts';
 
 export interface LambdaContext {
@@ -50,11 +49,6 @@ export async function handler(event: unknown, context: LambdaContext): Promise<{
 }
 
 function wire(settings: Settings): WarmPorts {
-  const metrics = new Metrics({
-    namespace: METRICS_NAMESPACE,
-    serviceName: 'etcd-warden',
-    defaultDimensions: { cluster: settings.cluster },
-  });
   return {
     cloud: createCloud(sdkCloudApi(settings.timers.awsCall), settings),
     store: createStore(settings),
@@ -62,9 +56,6 @@ function wire(settings: Settings): WarmPorts {
     pki: createIssuer(settings, createVault(settings), systemClock),
     clock: systemClock,
     random: randomHex,
-    emit(values) {
-      for (const [name, value] of Object.entries(values)) metrics.addMetric(name, MetricUnit.Count, value);
-      metrics.publishStoredMetrics();
-    },
+    emit: createEmitter(settings.cluster),
   };
 }

@@ -17,6 +17,7 @@ const REASONS: [pattern: RegExp, reason: string][] = [
   ],
   [/:kms:.*:key\/\*$/, 'Old volumes may have any key. A condition holds this to what EC2 does with a volume.'],
   [/:secret:etcd-warden\/.*\/authorities\*$/, 'Secrets Manager appends characters of its own to the name.'],
+  [/:secret:etcd-warden\/.*\/clients\/\*$/, "These are the secrets of this cluster's own clients."],
   [/:parameter\/aws\/service\/ami-amazon-linux-latest\/\*$/, "These are Amazon's public parameters."],
   [
     /:s3:::\*/,

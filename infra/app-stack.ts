@@ -1,6 +1,7 @@
 import { CfnWaitConditionHandle, Fn, RemovalPolicy, Stack, type StackProps, Validations } from 'aws-cdk-lib';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import * as s3 from 'aws-cdk-lib/aws-s3';
+import { EmailSubscription } from 'aws-cdk-lib/aws-sns-subscriptions';
 import type { Construct } from 'constructs';
 import * as z from 'zod';
 import { parse } from '../lib/cluster/parse.ts';
@@ -39,6 +40,9 @@ const contextSchema = z.object({
   subnetIds: list,
   endpoints: flag,
   clientCidrs: list.pipe(z.array(z.cidrv4()).optional()),
+  metricsCidrs: list.pipe(z.array(z.cidrv4()).optional()),
+  clients: list,
+  alarmEmails: list.pipe(z.array(z.email()).optional()),
 });
 export type Context = z.output<typeof contextSchema>;
 
@@ -72,6 +76,9 @@ export class ClusterStack extends Stack {
       endpoints: context.endpoints ? new EtcdEndpoints(this, 'Endpoints', { vpc, vpcSubnets }) : undefined,
     });
     for (const cidr of context.clientCidrs ?? []) cluster.connections.allowDefaultPortFrom(ec2.Peer.ipv4(cidr));
+    for (const cidr of context.metricsCidrs ?? []) cluster.allowMetricsFrom(ec2.Peer.ipv4(cidr));
+    for (const name of context.clients ?? []) cluster.addClient(name);
+    for (const address of context.alarmEmails ?? []) cluster.alarmTopic.addSubscription(new EmailSubscription(address));
   }
 
   /** CDK assumes two zones for a stack without an environment, and two cannot survive the loss of either. */

@@ -28,12 +28,14 @@ export interface ControllerProps {
   readonly settingsJson: string;
 }
 
-/** The functions, and what wakes them. Admin and deploy stay outside the VPC, so they answer when it is broken. */
+/** The functions, and what wakes them. Those that never talk to etcd stay outside the VPC, so they answer when it is broken. */
 export class Controller extends Construct {
   readonly reconcile: lambda.Function;
   readonly backup: lambda.Function;
   readonly admin: lambda.Function;
   readonly deploy: lambda.Function;
+  readonly certificates: lambda.Function;
+  readonly logGroup: logs.ILogGroup;
   readonly codeHash = FileSystem.fingerprint(bundleFolder('functions'));
 
   constructor(scope: Construct, id: string, { shape, storage, securityGroup, settingsJson }: ControllerProps) {
@@ -41,7 +43,8 @@ export class Controller extends Construct {
     const names = namesOf(shape.cluster);
     const code = lambda.Code.fromAsset(bundleFolder('functions'));
     // It is retained, since it says why a deploy was rolled back.
-    const logGroup = new logs.LogGroup(this, 'Logs', { retention: logs.RetentionDays.THREE_MONTHS });
+    const logGroup = new logs.LogGroup(this, 'Logs', { retention: shape.logRetention });
+    this.logGroup = logGroup;
     const create = (
       name: string,
       job: keyof typeof FUNCTIONS,
@@ -70,6 +73,7 @@ export class Controller extends Construct {
     this.backup = create('Backup', 'backup', { ...inVpc, retryAttempts: 0 });
     this.admin = create('Admin', 'admin', withDisk);
     this.deploy = create('Deploy', 'deploy', withDisk);
+    this.certificates = create('Certificates', 'certificates', { retryAttempts: 0 });
 
     Validations.of(this).acknowledge({
       id: 'AwsSolutions-L1',
@@ -95,7 +99,7 @@ export class Controller extends Construct {
     });
     new events.Rule(this, 'Schedule', {
       schedule: events.Schedule.rate(Duration.minutes(SCHEDULE_MINUTES)),
-      targets: [target(this.reconcile), target(this.backup)],
+      targets: [target(this.reconcile), target(this.backup), target(this.certificates)],
     });
     // So is a stream's record: an old or failed one is dropped, and never holds up the stream.
     const stream = (filter: object): DynamoEventSource =>

@@ -8,6 +8,7 @@ const INTERFACES = {
   autoscaling: ec2.InterfaceVpcEndpointAwsService.AUTOSCALING,
   elasticloadbalancing: ec2.InterfaceVpcEndpointAwsService.ELASTIC_LOAD_BALANCING,
   secretsmanager: ec2.InterfaceVpcEndpointAwsService.SECRETS_MANAGER,
+  logs: ec2.InterfaceVpcEndpointAwsService.CLOUDWATCH_LOGS,
   ssm: ec2.InterfaceVpcEndpointAwsService.SSM,
   ssmmessages: ec2.InterfaceVpcEndpointAwsService.SSM_MESSAGES,
 };
@@ -26,7 +27,7 @@ export interface EtcdEndpointsProps {
 
   /**
    * The services for which the VPC has an endpoint already. A second one fails to create. `ssm` and
-   * `ssmmessages` are only for Session Manager.
+   * `ssmmessages` are only for Session Manager, and `logs` for the instances' logs.
    *
    * @default - none
    */

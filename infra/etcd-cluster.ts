@@ -3,25 +3,29 @@ import * as cloudwatch from 'aws-cdk-lib/aws-cloudwatch';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as lambda from 'aws-cdk-lib/aws-lambda';
+import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
+import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
+import type * as sns from 'aws-cdk-lib/aws-sns';
 import { Construct, type IDependable } from 'constructs';
 import { reseedCommand } from '../lib/cluster/reseed.ts';
 import { agentPartOf, type SettingsInput, urlOf } from '../lib/cluster/settings.ts';
-import type { Gauges } from '../lib/cluster/summary.ts';
 import { RESOURCE_TYPES } from '../lib/deploy/resources.ts';
+import { dimensionsOf, type MetricName } from '../lib/stack/metrics.ts';
 import { pinnedRelease } from '../lib/stack/releases.ts';
 import { DEFAULT_PORTS, METRICS_NAMESPACE, namesOf, settingsFor } from '../lib/stack/wiring.ts';
 import { acknowledgeWildcards } from './acknowledgements.ts';
+import type { AlarmName } from './alarms.ts';
+import { Clients } from './clients.ts';
 import { Controller } from './controller.ts';
 import { Janitor } from './janitor.ts';
 import { Members } from './members.ts';
+import { Monitoring } from './monitoring.ts';
 import { Balancer, createSecurityGroups } from './network.ts';
 import { allowObject, Permissions } from './permissions.ts';
-import type { EtcdClusterProps } from './props.ts';
+import type { ClientOptions, EtcdClusterProps } from './props.ts';
 import { type Shape, shapeOf, warningsOf } from './shape.ts';
 import { Storage } from './storage.ts';
-
-export type MetricName = keyof Gauges | 'FailedCalls';
 
 /** An etcd cluster on EC2, and the serverless controller that keeps it alive. */
 export class EtcdCluster extends Construct implements ec2.IConnectable {
@@ -45,7 +49,24 @@ export class EtcdCluster extends Construct implements ec2.IConnectable {
   /** For what `extraUserData` needs. */
   readonly instanceRole: iam.IRole;
 
+  /** Where the alarms go. Nobody hears of them until it has a subscription. */
+  readonly alarmTopic: sns.ITopic;
+
+  /** For further actions. */
+  readonly alarms: Readonly<Partial<Record<AlarmName, cloudwatch.Alarm>>>;
+
+  /** For further widgets. */
+  readonly dashboard: cloudwatch.Dashboard | undefined;
+
+  /** The log of all the functions. */
+  readonly controllerLogs: logs.ILogGroup;
+
+  /** What the agent, the shipper and etcd log, in a stream for each instance. */
+  readonly instanceLogs: logs.ILogGroup;
+
   readonly #admin: lambda.IFunction;
+  readonly #clients: Clients;
+  readonly #members: ec2.ISecurityGroup;
 
   constructor(scope: Construct, id: string, props: EtcdClusterProps) {
     super(scope, id);
@@ -86,6 +107,7 @@ export class EtcdCluster extends Construct implements ec2.IConnectable {
     permissions.admin(controller.admin);
     permissions.backup(controller.backup);
     permissions.reconcile(controller.reconcile, balancer.targetGroupArn);
+    permissions.certificates(controller.certificates);
     permissions.deploy(deploy);
 
     // The table's name is the cluster's, so a second stack with that name fails there, before its janitor can exist.
@@ -112,11 +134,42 @@ export class EtcdCluster extends Construct implements ec2.IConnectable {
       securityGroups: [groups.members, balancer.securityGroup],
       defaultPort: ec2.Port.tcp(DEFAULT_PORTS.client),
     });
+    this.controllerLogs = controller.logGroup;
+    this.instanceLogs = members.logGroup;
+    this.#members = groups.members;
+    this.#clients = new Clients(this, 'Clients', {
+      cluster: shape.cluster,
+      controller,
+      endpoint: this.endpoint,
+      ready: gate,
+    });
+    const monitoring = new Monitoring(this, 'Monitoring', {
+      shape,
+      metric: (name, options) => this.metric(name, options),
+      controllerLogs: controller.logGroup,
+      ready: gate,
+    });
+    this.alarmTopic = monitoring.topic;
+    this.alarms = monitoring.alarms;
+    this.dashboard = monitoring.dashboard;
     this.#output();
     acknowledgeWildcards(this);
     for (const [name, warning] of Object.entries(warningsOf(shape))) {
       if (warning) Annotations.of(this).addWarningV2(`etcd-warden:${name}`, warning);
     }
+  }
+
+  /**
+   * A secret whose JSON has `endpoint`, `ca`, `certificate`, `key` and `expiresAt`. It is filled during the deploy, and
+   * kept renewed. The name is the certificate's common name, and so etcd's user once its authentication is on.
+   */
+  addClient(name: string, options: ClientOptions = {}): secretsmanager.ISecret {
+    return this.#clients.add(name, options);
+  }
+
+  /** Opens the members' Prometheus port, which is plain HTTP and serves no keys. */
+  allowMetricsFrom(scraper: ec2.IConnectable): void {
+    this.#members.connections.allowFrom(scraper, ec2.Port.tcp(DEFAULT_PORTS.metrics), "etcd's Prometheus metrics");
   }
 
   /** Lets it use every command of the CLI: it can then read all of the data, and replace it. */
@@ -136,7 +189,7 @@ export class EtcdCluster extends Construct implements ec2.IConnectable {
 
   /** One of the controller's metrics. It is emitted once a minute, and at each change. */
   metric(metricName: MetricName, options?: cloudwatch.MetricOptions): cloudwatch.Metric {
-    const dimensionsMap = { service: METRICS_NAMESPACE, cluster: this.clusterName };
+    const dimensionsMap = dimensionsOf(this.clusterName);
     const metric = { namespace: METRICS_NAMESPACE, metricName, dimensionsMap, period: Duration.minutes(1) };
     return new cloudwatch.Metric({ ...metric, ...options }).attachTo(this);
   }
@@ -156,6 +209,25 @@ export class EtcdCluster extends Construct implements ec2.IConnectable {
     return this.metric('BackupStale', { statistic: cloudwatch.Stats.MAXIMUM, ...options });
   }
 
+  metricServingVoters(options?: cloudwatch.MetricOptions): cloudwatch.Metric {
+    return this.metric('ServingVoters', { statistic: cloudwatch.Stats.MINIMUM, ...options });
+  }
+
+  /** Of the largest of the voters' database files. */
+  metricDatabaseBytes(options?: cloudwatch.MetricOptions): cloudwatch.Metric {
+    return this.metric('DatabaseBytes', { statistic: cloudwatch.Stats.MAXIMUM, ...options });
+  }
+
+  /** Of the voter that is nearest to its quota. */
+  metricQuotaUsedPercent(options?: cloudwatch.MetricOptions): cloudwatch.Metric {
+    return this.metric('QuotaUsedPercent', { statistic: cloudwatch.Stats.MAXIMUM, ...options });
+  }
+
+  /** Of the authority, member or client whose certificate expires first. */
+  metricCertificateDaysLeft(options?: cloudwatch.MetricOptions): cloudwatch.Metric {
+    return this.metric('CertificateDaysLeft', { statistic: cloudwatch.Stats.MINIMUM, ...options });
+  }
+
   #output(): void {
     const { clusterName: name } = this;
     const { region } = Stack.of(this);
@@ -168,6 +240,9 @@ export class EtcdCluster extends Construct implements ec2.IConnectable {
       ReseedWithoutCli:
         `aws lambda invoke --region ${region} --function-name ${namesOf(name).admin} --cli-read-timeout 0 ` +
         `--cli-binary-format raw-in-base64-out --payload '${payload}' /dev/stdout`,
+      AlarmTopic: this.alarmTopic.topicArn,
+      ControllerLogs: this.controllerLogs.logGroupName,
+      InstanceLogs: this.instanceLogs.logGroupName,
     };
     for (const [id, value] of Object.entries(outputs)) new CfnOutput(this, id, { value });
   }

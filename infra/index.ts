@@ -1,10 +1,14 @@
+export type { MetricName } from '../lib/stack/metrics.ts';
+export type { AlarmName } from './alarms.ts';
 export { type EndpointService, EtcdEndpoints, type EtcdEndpointsProps } from './endpoints.ts';
-export { EtcdCluster, type MetricName } from './etcd-cluster.ts';
+export { EtcdCluster } from './etcd-cluster.ts';
 export type {
   BackupProps,
+  ClientOptions,
   EtcdArchive,
   EtcdClusterProps,
   InitialSeed,
   MaintenanceProps,
+  MonitoringProps,
   VolumeProps,
 } from './props.ts';

@@ -3,6 +3,7 @@ import * as autoscaling from 'aws-cdk-lib/aws-autoscaling';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import type * as iam from 'aws-cdk-lib/aws-iam';
 import type * as lambda from 'aws-cdk-lib/aws-lambda';
+import * as logs from 'aws-cdk-lib/aws-logs';
 import { Asset } from 'aws-cdk-lib/aws-s3-assets';
 import { Construct } from 'constructs';
 import { RESOURCE_TYPES } from '../lib/deploy/resources.ts';
@@ -25,6 +26,7 @@ export interface MembersProps extends Pick<UserDataProps, 'settingsJson'> {
 export class Members extends Construct {
   readonly group: autoscaling.CfnAutoScalingGroup;
   readonly templateVersion: string;
+  readonly logGroup: logs.ILogGroup;
 
   constructor(scope: Construct, id: string, { shape, role, securityGroup, deploy, settingsJson }: MembersProps) {
     super(scope, id);
@@ -32,9 +34,12 @@ export class Members extends Construct {
     // During a refresh and its rollback, instances are launched from more than one version of the template.
     allow(role, ['s3:GetObject'], [asset.bucket.arnForObjects('*.zip')]);
     const agent = { bucket: asset.s3BucketName, key: asset.s3ObjectKey };
+    this.logGroup = new logs.LogGroup(this, 'Logs', { retention: shape.logRetention });
+    this.logGroup.grantWrite(role);
     const script = userDataFor({
       region: Stack.of(this).region,
       agent,
+      logGroup: this.logGroup.logGroupName,
       settingsJson,
       extra: shape.props.extraUserData,
     });

@@ -3,6 +3,7 @@ import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import {
   BACKUP_KEY,
+  CLIENT_PARTITION,
   CONTROLS_KEY,
   HISTORY_PARTITION,
   LOOK_KEY,
@@ -10,7 +11,7 @@ import {
   REQUEST_KEY,
 } from '../lib/aws/table-keys.ts';
 import type { Folder } from '../lib/backup/catalog.ts';
-import { namesOf, TAGS } from '../lib/stack/wiring.ts';
+import { type FUNCTIONS, namesOf, TAGS } from '../lib/stack/wiring.ts';
 import type { Shape } from './shape.ts';
 import type { Storage } from './storage.ts';
 
@@ -78,6 +79,18 @@ export class Permissions {
     this.#items(admin, ['Query'], HISTORY_PARTITION);
     this.#writeBackups(admin, 'imports', 'uploads');
     this.#invoke(admin, 'backup');
+    this.#issue(admin);
+  }
+
+  /** The only role that can read or write a client's secret. */
+  certificates(certificates: iam.IGrantable): void {
+    this.#items(certificates, ['GetItem'], RECORD_KEY.pk);
+    this.#issue(certificates);
+    allow(
+      certificates,
+      ['DescribeSecret', 'GetSecretValue', 'PutSecretValue'].map((name) => `secretsmanager:${name}`),
+      [this.#storage.clientSecretsArn],
+    );
   }
 
   /** The only role that can delete from the bucket. */
@@ -158,7 +171,7 @@ export class Permissions {
     const stack = this.#stack;
     this.#readState(deploy);
     this.#writeBackups(deploy, 'etcd', 'generations', 'floors', 'snapshots', 'log');
-    this.#invoke(deploy, 'backup', 'deploy');
+    this.#invoke(deploy, 'backup', 'certificates', 'deploy');
     const secretActions = [
       'CreateSecret',
       'DescribeSecret',
@@ -193,6 +206,12 @@ export class Permissions {
     this.#group(deploy, 'DeleteLifecycleHook');
     allow(deploy, ['ec2:DeleteNetworkInterface'], [this.#ec2('network-interface')], this.#tagged('Resource'));
     if (destroysData) allow(deploy, ['ec2:DeleteVolume'], [this.#ec2('volume')], this.#tagged('Resource'));
+  }
+
+  /** Signing client certificates, and keeping their ledger. */
+  #issue(grantee: iam.IGrantable): void {
+    allow(grantee, ['secretsmanager:GetSecretValue'], [this.#storage.authoritiesArn]);
+    this.#items(grantee, ['Query', 'PutItem', 'DeleteItem'], CLIENT_PARTITION);
   }
 
   #readBackups(grantee: iam.IGrantable): void {
@@ -252,7 +271,7 @@ export class Permissions {
     return folders.map((folder) => this.#storage.bucket.arnForObjects(`${this.#shape.cluster}/${folder}/*`));
   }
 
-  #invoke(grantee: iam.IGrantable, ...jobs: ('backup' | 'deploy')[]): void {
+  #invoke(grantee: iam.IGrantable, ...jobs: (keyof typeof FUNCTIONS)[]): void {
     const names = namesOf(this.#shape.cluster);
     const arnOf = (resourceName: string): string =>
       this.#stack.formatArn({

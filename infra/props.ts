@@ -1,9 +1,12 @@
 import type { RemovalPolicy } from 'aws-cdk-lib';
 import type * as ec2 from 'aws-cdk-lib/aws-ec2';
 import type * as kms from 'aws-cdk-lib/aws-kms';
+import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
+import type * as sns from 'aws-cdk-lib/aws-sns';
 import type { RecoveryMode } from '../lib/cluster/settings.ts';
+import type { AlarmName } from './alarms.ts';
 import type { EtcdEndpoints } from './endpoints.ts';
 
 export interface VolumeProps {
@@ -110,6 +113,37 @@ export interface MaintenanceProps {
   readonly compareEveryMinutes?: number;
 }
 
+export interface MonitoringProps {
+  /**
+   * Where the alarms go. Its policy, and that of its key, must let CloudWatch publish.
+   *
+   * @default - a new topic, with no subscription
+   */
+  readonly alarmTopic?: sns.ITopic;
+
+  /** @default - none is left out */
+  readonly omitAlarms?: AlarmName[];
+
+  /** @default true */
+  readonly dashboard?: boolean;
+
+  /**
+   * Of the functions' and the instances' logs.
+   *
+   * @default RetentionDays.THREE_MONTHS
+   */
+  readonly logRetention?: logs.RetentionDays;
+}
+
+export interface ClientOptions {
+  /**
+   * The life of each certificate: 60 to 3650. The next is issued when half of it has passed.
+   *
+   * @default 365
+   */
+  readonly days?: number;
+}
+
 export interface EtcdClusterProps {
   /** The VPC that the members and the reconcile function run in. */
   readonly vpc: ec2.IVpc;
@@ -154,6 +188,13 @@ export interface EtcdClusterProps {
    * @default - 5 minutes of history, defragmentation at 50 % and 100 MiB of free space, and an hourly comparison
    */
   readonly maintenance?: MaintenanceProps;
+
+  /**
+   * The alarms, the dashboard and the logs.
+   *
+   * @default - every alarm, to a new topic; a dashboard; three months of logs
+   */
+  readonly monitoring?: MonitoringProps;
 
   /**
    * Whether the controller reseeds by itself once quorum is proved lost for good, or waits for an operator.

@@ -1,5 +1,6 @@
 import { RemovalPolicy, Token } from 'aws-cdk-lib';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
+import { RetentionDays } from 'aws-cdk-lib/aws-logs';
 import * as z from 'zod';
 import { parse } from '../lib/cluster/parse.ts';
 import { quorumOf } from '../lib/cluster/quorum.ts';
@@ -15,6 +16,7 @@ import {
 import { compareVersions } from '../lib/cluster/software.ts';
 import { DEFAULT_VERSION, OLDEST_VERSION, PINNED_VERSIONS } from '../lib/stack/releases.ts';
 import { DEFAULT_VOLUME_GIB } from '../lib/stack/wiring.ts';
+import { ALARMS } from './alarms.ts';
 import type { EtcdClusterProps } from './props.ts';
 
 /** The props, checked and with their defaults. */
@@ -28,6 +30,7 @@ export interface Shape
   readonly etcdVersion: string;
   readonly volume: { readonly sizeGiB: number; readonly iops?: number };
   readonly destroysData: boolean;
+  readonly logRetention: RetentionDays;
 }
 
 const GP3 = { iops: 3000, iopsPerGiB: 500, mostIops: 80_000, mostGiB: 65_536 };
@@ -58,6 +61,13 @@ const archiveSchema = objectSchema.extend({
     .string()
     .regex(/^3\.[56]\.\d+$/, 'it should be a version of 3.5 or 3.6, such as 3.5.30')
     .refine((version) => compareVersions(version, OLDEST_VERSION) >= 0, `a reseed needs ${OLDEST_VERSION} or later`),
+});
+
+const monitoringSchema = z.strictObject({
+  alarmTopic: z.looseObject({ topicArn: z.string() }).optional(),
+  omitAlarms: z.array(z.enum(Object.keys(ALARMS))).optional(),
+  dashboard: z.boolean().optional(),
+  logRetention: z.enum(RetentionDays).default(RetentionDays.THREE_MONTHS),
 });
 
 function refuse(why: string): never {
@@ -109,6 +119,7 @@ export function shapeOf(props: EtcdClusterProps): Shape {
     etcdFlags: check(flagsSchema, props.etcdFlags ?? [], 'etcdFlags'),
     dnsNames: check(namesSchema, props.dnsNames ?? [], 'dnsNames'),
     destroysData: removalPolicy === RemovalPolicy.DESTROY,
+    logRetention: check(monitoringSchema, props.monitoring ?? {}, 'monitoring').logRetention,
   };
 }
 
@@ -156,12 +167,17 @@ function volumeOf({ volume = {} }: EtcdClusterProps): Shape['volume'] {
   return { sizeGiB, iops };
 }
 
+export function survivesZoneLoss({ size, subnets }: Shape): boolean {
+  return size - Math.ceil(size / subnets.length) >= quorumOf(size);
+}
+
 /** By ID, what deploys but may disappoint. */
-export function warningsOf({ size, subnets, etcdVersion, props }: Shape): Record<string, string | false> {
+export function warningsOf(shape: Shape): Record<string, string | false> {
+  const { size, subnets, etcdVersion, props } = shape;
   const isolated = subnets.some((subnet) => props.vpc.isolatedSubnets.includes(subnet));
   return {
     zoneLoss:
-      size - Math.ceil(size / subnets.length) < quorumOf(size) &&
+      !survivesZoneLoss(shape) &&
       `With size ${size} in ${subnets.length} zone(s), the cluster loses quorum if one zone is lost. It takes size 3 ` +
         'or more and three zones. A stack without env has only two.',
     untestedVersion:

@@ -2,7 +2,7 @@ import { ArnFormat, Duration, RemovalPolicy, Stack, Tags, Validations } from 'aw
 import * as dynamodb from 'aws-cdk-lib/aws-dynamodb';
 import * as s3 from 'aws-cdk-lib/aws-s3';
 import { Construct } from 'constructs';
-import { namesOf, TABLE_KEYS, TAGS } from '../lib/stack/wiring.ts';
+import { clientSecretName, namesOf, TABLE_KEYS, TAGS } from '../lib/stack/wiring.ts';
 import type { Shape } from './shape.ts';
 
 /**
@@ -14,6 +14,7 @@ export class Storage extends Construct {
   readonly table: dynamodb.Table;
   readonly bucket: s3.IBucket;
   readonly authoritiesArn: string;
+  readonly clientSecretsArn: string;
 
   constructor(scope: Construct, id: string, { cluster, destroysData, props }: Shape) {
     super(scope, id);
@@ -34,13 +35,16 @@ export class Storage extends Construct {
     });
 
     this.bucket = props.backup?.bucket ?? this.#createBucket(cluster, destroysData);
-    this.authoritiesArn = Stack.of(this).formatArn({
-      service: 'secretsmanager',
-      resource: 'secret',
-      // Secrets Manager appends six characters of its own.
-      resourceName: `${names.secret}*`,
-      arnFormat: ArnFormat.COLON_RESOURCE_NAME,
-    });
+    const secretArn = (resourceName: string): string =>
+      Stack.of(this).formatArn({
+        service: 'secretsmanager',
+        resource: 'secret',
+        resourceName,
+        arnFormat: ArnFormat.COLON_RESOURCE_NAME,
+      });
+    // Secrets Manager appends six characters of its own.
+    this.authoritiesArn = secretArn(`${names.secret}*`);
+    this.clientSecretsArn = secretArn(clientSecretName(cluster, '*'));
   }
 
   #createBucket(cluster: string, destroysData: boolean): s3.Bucket {

@@ -17,6 +17,7 @@ import type { Host } from './ports.ts';
 
 // The agent bundle's entry. Whoever starts it supplies the host adapter.
 
+export { createLogSink } from '../aws/log-sink.ts';
 export { guardStart } from './guard.ts';
 
 export async function startAgent(host: Host, settingsJson: string | undefined, signal: AbortSignal): Promise<void> {

@@ -7,9 +7,8 @@ import { parse } from '../cluster/parse.ts';
 import type { Settings } from '../cluster/settings.ts';
 import { withDeadline } from './calls.ts';
 import { tableClient } from './table.ts';
-import type { ItemKey } from './table-keys.ts';
+import { CLIENT_PARTITION, type ItemKey } from './table-keys.ts';
 
-export const CLIENT_PARTITION = 'client';
 const FORMAT = 1;
 
 const itemSchema = z.object({

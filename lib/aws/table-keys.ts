@@ -14,6 +14,7 @@ export const BACKUP_KEY: ItemKey = { pk: 'backup', sk: 'backup' };
 export const CONTROLS_KEY: ItemKey = { pk: 'controls', sk: 'request' };
 export const LOOK_KEY: ItemKey = { pk: 'look', sk: 'request' };
 export const HISTORY_PARTITION = 'history';
+export const CLIENT_PARTITION = 'client';
 
 /** Writing it wakes the backup function. The stream leaves out a write that changes nothing. */
 export function bellItem(pk: string): ItemKey & { mark: string } {

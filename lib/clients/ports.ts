@@ -1,5 +1,5 @@
 import type { ClusterRecord } from '../cluster/record.ts';
-import type { Clock } from '../cluster/runtime.ts';
+import type { Clock, Log, TlsIdentity } from '../cluster/runtime.ts';
 import type { ClientPayload, ClientReply, Expiry, Issued } from './api.ts';
 
 /** The client certificates that were issued. */
@@ -24,4 +24,26 @@ export interface ClientPorts {
 export interface ClientDesk {
   serve(payload: ClientPayload): Promise<ClientReply>;
   expiries(record: ClusterRecord | undefined): Promise<Expiry[]>;
+}
+
+/** The secrets that `addClient` makes, by their ARNs. */
+export interface ClientSecrets {
+  read(secret: string): Promise<string | undefined>;
+  write(secret: string, value: string): Promise<void>;
+  exists(secret: string): Promise<boolean>;
+}
+
+export interface RenewalPorts {
+  readonly ledger: Ledger;
+  readonly secrets: ClientSecrets;
+  /** A new key, and a certificate for it. */
+  identityFor(commonName: string, life: number): Promise<TlsIdentity>;
+  readonly clock: Clock;
+  readonly log: Log;
+}
+
+export interface SurveyPorts extends RenewalPorts {
+  readRecord(): Promise<ClusterRecord | undefined>;
+  /** Their certificates, once they have been created. */
+  readAuthorities(): Promise<Record<'peer' | 'client', string> | undefined>;
 }

@@ -22,6 +22,8 @@ export interface Gauges {
   readonly Blind: number;
   readonly NeedsReseed: number;
   readonly Reseeding: number;
+  /** From the fence until some time after the commit, so that an alarm sees even the shortest reseed. */
+  readonly Reseeded: number;
   /** The generation has no backup, or none from the last two intervals, or the backup function reports a problem. */
   readonly BackupStale: number;
   /** One zone holds a quorum of the voters, of which there are several. */
@@ -36,7 +38,10 @@ export interface Gauges {
   readonly Diverged: number;
   /** The configured version or flags are halted, refused or ignored. */
   readonly RolloutHalted: number;
+  readonly ScaledToZero: number;
 }
+
+const RESEED_NEWS = 15 * 60_000;
 
 /** `next` is the record as the plan leaves it. */
 export function statusOf(view: View, next: ClusterRecord, waitingFor: string[]): Status {
@@ -89,6 +94,8 @@ export function gaugesOf(view: View, stalled: boolean): Gauges {
   const divergence = divergenceOf(view);
   const { group, reports, zones } = view.seen;
   const backup = backupOf(view);
+  const { lastReseed } = view.record;
+  const justReseeded = lastReseed?.outcome === 'done' && view.now - Date.parse(lastReseed.at) < RESEED_NEWS;
   const backupAge = view.now - Date.parse(backup?.takenAt ?? '');
   return {
     Healthy: Number(isHealthy(view)),
@@ -97,6 +104,7 @@ export function gaugesOf(view: View, stalled: boolean): Gauges {
     Blind: Number(isBlind(view) || [group, reports, ...Object.values(zones)].some((look) => !look.known)),
     NeedsReseed: Number(needsReseed(view)),
     Reseeding: Number(isReplacing(view.record)),
+    Reseeded: Number(isReplacing(view.record) || justReseeded),
     BackupStale: Number(Boolean(backup?.problem) || !(backupAge <= 2 * view.settings.backup.everyMinutes * 60_000)),
     ZoneMajority: Number(
       voters.length > 2 && voters.some(({ zone }) => countIn(voters, zone) >= quorumOf(voters.length)),
@@ -108,6 +116,7 @@ export function gaugesOf(view: View, stalled: boolean): Gauges {
     DatabaseBytes: Math.max(0, ...voters.map(({ vitals }) => vitals?.dbSize ?? 0)),
     Diverged: Number(divergence.split || divergence.seats.length > 0),
     RolloutHalted: Number((rolloutStatusOf(view)?.state ?? 'rolling') !== 'rolling'),
+    ScaledToZero: Number(group.known && group.value.desired === 0),
   };
 }
 

@@ -1,5 +1,6 @@
 import type { Catalog } from '../backup/catalog.ts';
 import type { Objects } from '../backup/objects.ts';
+import type { Errand } from '../clients/managed.ts';
 import type { Clock, Log } from '../cluster/runtime.ts';
 import type { Cloud, Store } from '../controller/ports.ts';
 import type { Archive } from '../stack/releases.ts';
@@ -24,6 +25,8 @@ export interface DeployPorts {
   readParameter(name: string): Promise<string>;
   isRollingBack(stackId: string): Promise<boolean>;
   backUp(): Promise<unknown>;
+  /** Has the certificates function do it, and waits. */
+  runErrand(errand: Errand): Promise<unknown>;
   /** Has this function invoked again with the event. */
   continueWith(event: object): Promise<void>;
   respond(url: string, body: string): Promise<void>;

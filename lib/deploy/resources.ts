@@ -6,6 +6,7 @@ export const RESOURCE_TYPES = {
   janitor: 'Custom::EtcdWardenJanitor',
   gate: 'Custom::EtcdWardenHealthGate',
   image: 'Custom::EtcdWardenImage',
+  client: 'Custom::EtcdWardenClient',
 } as const;
 
 export const janitorSchema = z.object({

@@ -7,11 +7,13 @@ export const NODE = '/usr/bin/node-24';
 /** The program in the agent's bundle that the units run. */
 export const COMMAND_FILE = 'cli.js';
 export const INSTANCE_VARIABLE = 'ETCD_WARDEN_INSTANCE_ID';
+export const LOG_GROUP_VARIABLE = 'ETCD_WARDEN_LOG_GROUP';
 
 export const UNITS = {
   agent: 'etcd-warden-agent.service',
   shipper: 'etcd-warden-shipper.service',
   etcd: 'etcd-warden-etcd.service',
+  forwarder: 'etcd-warden-forwarder.service',
 } as const;
 
 export const PATHS = {
@@ -22,6 +24,8 @@ export const PATHS = {
   state: '/var/lib/etcd-warden/state',
   /** The mount point of the seat's volume. */
   data: '/var/lib/etcd-warden/data',
+  /** How far the journal has been forwarded. */
+  forwarder: '/var/lib/etcd-warden/forwarder',
   volatile: '/run/etcd-warden',
   blockDevices: '/sys/block',
   deviceNodes: '/dev',

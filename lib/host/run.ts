@@ -13,7 +13,7 @@ export type Command = readonly [program: string, ...args: string[]];
 /** Any exit code is an outcome. It rejects if the program is missing, is killed or passes the deadline. */
 export type Run = (command: Command, deadline: number) => Promise<Outcome>;
 
-const ENVIRONMENT = { PATH: '/usr/sbin:/usr/bin:/sbin:/bin', LC_ALL: 'C' };
+export const ENVIRONMENT = { PATH: '/usr/sbin:/usr/bin:/sbin:/bin', LC_ALL: 'C' };
 
 export const runProgram: Run = async (command, deadline) => {
   const [program, ...args] = command;

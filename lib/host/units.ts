@@ -42,6 +42,22 @@ ProtectHome=yes
 
 ${AT_BOOT}`,
 
+  [UNITS.forwarder]: `[Unit]
+Description=etcd-warden's journal, to CloudWatch Logs
+${ONLINE}
+
+${service('forwarder')}
+MemoryMax=256M
+OOMScoreAdjust=1000
+CPUWeight=20
+CapabilityBoundingSet=
+NoNewPrivileges=yes
+ProtectSystem=strict
+ReadWritePaths=${PATHS.forwarder}
+ProtectHome=yes
+
+${AT_BOOT}`,
+
   [UNITS.etcd]: `# There is no [Install] section: after a boot, only the agent starts etcd.
 [Unit]
 Description=etcd, behind etcd-warden's start guard

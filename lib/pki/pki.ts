@@ -25,6 +25,8 @@ type Authorities = z.infer<typeof authoritiesSchema>;
 export interface Issuer extends Pki, Signer {
   /** A new key, and a client certificate for it. */
   clientIdentity(commonName: string, life: number): Promise<TlsIdentity>;
+  /** Their certificates, once they have been created. */
+  readAuthorities(): Promise<Record<'peer' | 'client', string> | undefined>;
 }
 
 /** Peers and clients have separate authorities, so that a client certificate cannot join as a peer. */
@@ -84,6 +86,12 @@ export function createIssuer(settings: Settings, vault: Vault, clock: Clock): Is
         peerAuthority: peer.certificate,
         clientAuthority: client.certificate,
       };
+    },
+    async readAuthorities() {
+      const stored = await vault.read();
+      if (stored === undefined) return undefined;
+      const { peer, client } = parseJson(authoritiesSchema, stored, `secret ${vault.name}`);
+      return { peer: peer.certificate, client: client.certificate };
     },
     async clientIdentity(commonName, life) {
       const key = generateKey();

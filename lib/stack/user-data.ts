@@ -1,5 +1,5 @@
 import { dirname } from 'node:path/posix';
-import { ETCD_USER, INSTANCE_VARIABLE, PATHS, UNITS } from '../host/layout.ts';
+import { ETCD_USER, INSTANCE_VARIABLE, LOG_GROUP_VARIABLE, PATHS, UNITS } from '../host/layout.ts';
 import { UNIT_FILES } from '../host/units.ts';
 
 /** Any of these may be a token that CloudFormation resolves, so they are placed in the script and never examined. */
@@ -7,6 +7,7 @@ export interface UserDataProps {
   readonly region: string;
   /** A zip of the agent's bundle folder. */
   readonly agent: { readonly bucket: string; readonly key: string };
+  readonly logGroup: string;
   readonly settingsJson: string;
   /** Shell lines that run as root before the units start. If one fails, the units do not start. */
   readonly extra?: readonly string[];
@@ -19,14 +20,14 @@ const END = 'END_OF_ETCD_WARDEN_TEXT';
 const literal = (text: string): string => `<<'${END}'\n${text}\n${END}`;
 
 /** The script that turns Amazon Linux 2023 into one of the group's instances, at its first boot. */
-export function userDataFor({ region, agent, settingsJson, extra = [] }: UserDataProps): string {
-  const values = [region, `s3://${agent.bucket}/${agent.key}`];
+export function userDataFor({ region, agent, logGroup, settingsJson, extra = [] }: UserDataProps): string {
+  const values = [region, `s3://${agent.bucket}/${agent.key}`, logGroup];
   const units = Object.entries(UNIT_FILES).map(([name, text]) => `cat >/etc/systemd/system/${name} ${literal(text)}`);
   const script = `#!/bin/bash
 set -euo pipefail
 umask 022
 
-{ read -r region; read -r agent_url; } ${literal(values.join('\n'))}
+{ read -r region; read -r agent_url; read -r log_group; } ${literal(values.join('\n'))}
 
 fail() {
   echo "etcd-warden: $*" >&2
@@ -55,13 +56,13 @@ chmod -R u=rwX,go=rX ${PATHS.agent}
 
 getent passwd ${ETCD_USER} >/dev/null ||
   useradd --system --user-group --no-create-home --home-dir / --shell /sbin/nologin ${ETCD_USER}
-mkdir -p ${PATHS.data}
+mkdir -p ${PATHS.data} ${PATHS.forwarder}
 install -d -m 750 -g "$(id -g ${ETCD_USER})" ${PATHS.state}
 # Not even root can create anything in the mount point while no volume is mounted on it.
 mountpoint -q ${PATHS.data} || chattr +i ${PATHS.data}
 
 instance_id=$(cat /var/lib/cloud/data/instance-id)
-printf '%s\\n' "AWS_REGION=$region" "${INSTANCE_VARIABLE}=$instance_id" >${PATHS.environment}
+printf '%s\\n' "AWS_REGION=$region" "${INSTANCE_VARIABLE}=$instance_id" "${LOG_GROUP_VARIABLE}=$log_group" >${PATHS.environment}
 cat >${PATHS.settings} ${literal(settingsJson)}
 ${units.join('\n')}
 
@@ -71,7 +72,7 @@ ${['cd /', ...extra].join('\n')}
 
 systemctl daemon-reload
 # This script is itself a part of the boot, so it must not wait for other units.
-systemctl enable --now --no-block ${UNITS.agent} ${UNITS.shipper}
+systemctl enable --now --no-block ${UNITS.agent} ${UNITS.shipper} ${UNITS.forwarder}
 `;
   const bytes = Buffer.byteLength(script);
   if (bytes < EC2_LIMIT) return script;

@@ -4,9 +4,7 @@ import type { Ports, SettingsInput } from '../cluster/settings.ts';
 // What the CDK construct deploys and the sandbox imitates. Both read it from here.
 
 /** Names are literal, so that resources can refer to the group without depending on it. */
-export function namesOf(
-  cluster: string,
-): Record<'group' | 'table' | 'secret' | 'reconcile' | 'admin' | 'backup' | 'deploy', string> {
+export function namesOf(cluster: string): Record<'group' | 'table' | 'secret' | keyof typeof FUNCTIONS, string> {
   const base = `etcd-warden-${cluster}`;
   return {
     group: base,
@@ -16,7 +14,13 @@ export function namesOf(
     admin: `${base}-admin`,
     backup: `${base}-backup`,
     deploy: `${base}-deploy`,
+    certificates: `${base}-certificates`,
   };
+}
+
+/** A secret's name cannot have a colon, and a client's cannot have a plus. */
+export function clientSecretName(cluster: string, client: string): string {
+  return `etcd-warden/${cluster}/clients/${client.replaceAll(':', '+')}`;
 }
 
 export const DEFAULT_PORTS: Ports = { client: 2379, peer: 2380, closed: 2378, metrics: 2381, health: 2382 };
@@ -111,6 +115,7 @@ export const BELL_FILTER = { dynamodb: { NewImage: { sk: { S: ['bell'] } } } };
 
 export const FUNCTIONS = {
   reconcile: { handler: 'index.reconcile', timeoutSeconds: 900, memoryMiB: 512 },
+  certificates: { handler: 'index.certificates', timeoutSeconds: 30, memoryMiB: 512 },
   // These move whole snapshots, and Lambda gives a full core only at this size.
   admin: { handler: 'index.admin', timeoutSeconds: 900, memoryMiB: 1769 },
   backup: { handler: 'index.backup', timeoutSeconds: 900, memoryMiB: 1769 },

@@ -31,7 +31,7 @@ test('the app behind cdk.json synthesizes a new VPC in three zones, with bundles
   outputOf(result);
   const functions = functionsOf(template());
   expect(functions.map(({ FunctionName }) => FunctionName).toSorted()).toEqual(
-    ['admin', 'backup', 'deploy', 'reconcile'].map((job) => `etcd-warden-k8s-${job}`),
+    ['admin', 'backup', 'certificates', 'deploy', 'reconcile'].map((job) => `etcd-warden-k8s-${job}`),
   );
   for (const properties of functions) {
     expect(settingsOf(properties)).toMatchObject({
@@ -94,6 +94,9 @@ test.each([
     seed: 's3://old/etcd.backup.gz',
     instanceType: 'm7i.large',
     clientCidrs: '10.0.0.0/8',
+    metricsCidrs: '10.1.0.0/16',
+    clients: 'calico,system:api',
+    alarmEmails: 'ops@example.test',
   },
 ])(
   "CDK's strict validator and cdk-nag's AwsSolutions pack pass, and each acknowledgement has a reason (%#)",

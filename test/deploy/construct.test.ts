@@ -56,7 +56,7 @@ test('the group has inline hooks that kill no voter, and is refreshed one instan
     ({ Properties }) => Properties.Targets,
   );
   expect(targets.map(({ DeadLetterConfig }) => DeadLetterConfig.Arn['Fn::GetAtt'][0])).toEqual(
-    Array(3).fill(idsOf(template.toJSON(), 'AWS::SQS::Queue')[0]),
+    Array(4).fill(idsOf(template.toJSON(), 'AWS::SQS::Queue')[0]),
   );
   for (const Handler of ['index.admin', 'index.deploy'])
     template.hasResourceProperties('AWS::Lambda::Function', { Handler, VpcConfig: Match.absent() });
@@ -101,6 +101,7 @@ test('the resources that hold data, or whose deletion clears a cluster away, kee
       "Etcd0BalancerSecurityGroupBB56F987": "Delete",
       "Etcd0ControllerAdminRoleA70C691E": "Delete",
       "Etcd0ControllerBackupRole38370A79": "Delete",
+      "Etcd0ControllerCertificatesRole5E9847C1": "Delete",
       "Etcd0ControllerDeployRole7D6C1F9A": "Delete",
       "Etcd0ControllerReconcileRole25AE3548": "Delete",
       "Etcd0ControllerSecurityGroup9D9B719C": "Delete",
@@ -280,6 +281,7 @@ test('grants, metrics, the endpoint and the outputs name this cluster', () => {
     expect.stringMatching(
       /^aws lambda invoke .* etcd-warden-main-admin .*'\{"action":"reseed","from":"latest","confirm":"main"\}'/,
     ),
+    ...Array(3).fill('resolved'),
   ]);
 });
 
@@ -316,12 +318,13 @@ test('the endpoints cover every service that is called from inside the VPC, less
     'dynamodb',
     'ec2',
     'elasticloadbalancing',
+    'logs',
     's3',
     'secretsmanager',
     'ssm',
     'ssmmessages',
   ]);
-  expect(services(['s3', 'ssm'])).toHaveLength(6);
+  expect(services(['s3', 'ssm'])).toHaveLength(7);
   expect(() => services(['sqs'])).toThrow(/except can have .*; got sqs/);
 });
 
@@ -366,6 +369,9 @@ test.each([
   [{ volume: { sizeGiB: 1 } }, /volume is not valid at sizeGiB/],
   [{ volume: { sizeGiB: 10, iops: 6000 } }, /volume.iops can be at most 500 times volume.sizeGiB/],
   [{ maintenance: { defragmentAtPercent: 120 } }, /maintenance is not valid at defragmentAtPercent/],
+  [{ monitoring: { omitAlarms: ['Quorum'] } }, /monitoring is not valid at omitAlarms.*QuorumLost/],
+  [{ monitoring: { alarmTopic: 'arn:aws:sns:eu-west-1:123456789012:t' } }, /monitoring is not valid at alarmTopic/],
+  [{ monitoring: { logRetention: 2 } }, /monitoring is not valid at logRetention/],
   [{ etcdVersion: '3.4.16' }, /etcdVersion must be one of 3.5.30/],
   [(stack) => ({ etcdVersion: '3.5.30', etcdArchive: archive(stack) }), /etcdVersion or etcdArchive, not both/],
   [(stack) => ({ etcdArchive: archive(stack, { sha256: 'abc' }) }), /etcdArchive is not valid at sha256/],

@@ -146,6 +146,51 @@ test('an update is not passed on an old observation, and its rollback is never f
   expect(await ask('gate', 'Update')).toMatchObject({ Status: 'SUCCESS' });
 });
 
+const releaseOf = (version) => ({ version, archives: { arm64: 'a'.repeat(64) } });
+
+/** A settled cluster on this version, whose etcd exits at once if it is given `--bad`. */
+async function running(version) {
+  const sim = new Simulation();
+  sim.settings.etcd = releaseOf(version);
+  const start = sim.etcd.start.bind(sim.etcd);
+  sim.etcd.start = (...args) => (args[2].includes('--bad') ? 'flag provided but not defined: -bad' : start(...args));
+  await sim.settle();
+  return sim;
+}
+
+test('the gate holds an update until every member has been restarted with the new flags', async () => {
+  const sim = await running('3.5.33');
+  const before = [...sim.hosts.values()].map(({ node }) => node);
+  sim.settings.etcdFlags = ['--log-level=warn'];
+  expect(await deployFunction(sim).ask('gate', 'Update')).toMatchObject({ Status: 'SUCCESS' });
+  expect([...sim.hosts.values()].filter(({ node }) => !node || before.includes(node))).toEqual([]);
+  expect([sim.status.rollout, sim.table.record.lineup.base.flags.at(-1)]).toEqual([undefined, '--log-level=warn']);
+});
+
+test.each([
+  ['halted', { etcdFlags: ['--bad'] }, /is halted: seat-\w+ did not come back/],
+  ['refused', { etcd: releaseOf('3.6.14') }, /cannot go from 3.5.30 straight to 3.6.14. Deploy 3.5.32 or later first/],
+])('a %s rollout fails the update at once, and its rollback ends healthy', async (_, change, reason) => {
+  const sim = await running('3.5.30');
+  const [{ ask, state }, before, start] = [deployFunction(sim), { ...sim.settings }, sim.clock.now()];
+  Object.assign(sim.settings, change);
+  expect(await ask('gate', 'Update')).toMatchObject({ Status: 'FAILED', Reason: expect.stringMatching(reason) });
+  expect(sim.clock.now() - start).toBeLessThan(5 * MINUTE);
+
+  Object.assign(sim.settings, before);
+  state.rollingBack = true;
+  expect(await ask('gate', 'Update')).toMatchObject({ Status: 'SUCCESS' });
+  expect([sim.status.healthy, sim.status.rollout]).toEqual([true, undefined]);
+});
+
+test('a downgrade across minor versions is reported, and does not fail the update', async () => {
+  const sim = await running('3.6.14');
+  sim.settings.etcd = releaseOf('3.5.33');
+  expect(await deployFunction(sim).ask('gate', 'Update')).toMatchObject({ Status: 'SUCCESS' });
+  expect(sim.status.rollout.state).toBe('ignored');
+  expect(sim.trace.filter((line) => /deploy: etcd 3.5.33 cannot read the data of 3.6.14/.test(line))).toHaveLength(1);
+});
+
 test.each([
   ['false', false, 3],
   ['true', false, 0],
@@ -214,13 +259,27 @@ test('a change that would strand a seat is refused, unless it is the way back', 
     Status: 'FAILED',
     Reason: expect.stringMatching(/from arm64 to amd64/),
   });
+  const Mirror = { Url: 's3://builds/etcd.tgz', Sha256: 'a'.repeat(64) };
+  for (const [from, to] of [
+    [{ Mirror }, {}],
+    [{}, { Mirror }],
+  ]) {
+    const answer = await send('janitor', 'Update', { ...JANITOR, ...to, Arch: 'amd64' }, { ...JANITOR, ...from });
+    expect(answer).toMatchObject({ Status: 'FAILED', Reason: expect.stringMatching(/only on a pinned etcdVersion/) });
+  }
+  // The first release did not send the architecture.
+  expect(
+    await send('janitor', 'Update', JANITOR, { ...JANITOR, Arch: undefined, EtcdVersion: '3.5.30' }),
+  ).toMatchObject({ Status: 'SUCCESS' });
   const move = (...Network) => send('janitor', 'Update', { ...JANITOR, Network }, JANITOR);
   expect(await move('sg-1', 'subnet-1', 'subnet-2')).toMatchObject({ Status: 'SUCCESS' });
   expect(await move('sg-2', 'subnet-1')).toMatchObject({
     Status: 'FAILED',
     Reason: expect.stringMatching(/cannot leave sg-1/),
   });
+  expect((await move('sg-1', 'subnet-2')).Reason).toMatch(/cannot leave subnet-1/);
   state.rollingBack = true;
+  expect(await move('sg-2')).toMatchObject({ Status: 'SUCCESS' });
   expect(await update({ Arch: 'amd64', EtcdVersion: '3.6.14' })).toMatchObject({ Status: 'SUCCESS' });
 });
 
@@ -316,6 +375,21 @@ test('R12: if the earlier bucket cannot be read, the deploy stops and says how t
     Reason: expect.stringMatching(/Bucket earlier holds.*set it as backup.bucket/),
   });
   expect(state.noted).toBe('earlier');
+});
+
+test("a client's secret that cannot be filled fails the deploy, and one that cannot be released holds up nothing", async () => {
+  const errands = [];
+  const runErrand = async ({ action }) => {
+    if (errands.push(action) !== 2) throw new Error('Rate exceeded');
+  };
+  const { ask } = deployFunction(new Simulation(), { runErrand });
+  const client = { name: 'api', secret: 'arn', days: '365' };
+  expect(await ask('client', 'Create', client)).toMatchObject({ Status: 'SUCCESS', Data: { SecretArn: 'arn' } });
+  expect((await ask('client', 'Update', client)).Reason).toBe(
+    'The secret of client api could not be filled: Rate exceeded.',
+  );
+  expect(await ask('client', 'Delete', client)).toMatchObject({ Status: 'SUCCESS' });
+  expect([...new Set(errands)]).toEqual(['renew', 'release']);
 });
 
 test('a step that hangs, and properties that make no sense, are answered too', async () => {

@@ -14,8 +14,10 @@ export function questionsFor(call, cloud) {
     return [need('lambda:InvokeFunction', arn('lambda', `function:${call.request.path.split('/')[3]}`))];
   const action = `${service}:${operation}`;
   const input = body.startsWith('{') ? JSON.parse(body) : decodeQuery(service, body).input;
-  if (service === 'secretsmanager')
-    return [need(action, arn(service, `secret:${input.SecretId ?? input.Name}-Ab12Cd`))];
+  if (service === 'secretsmanager') {
+    const id = input.SecretId ?? input.Name;
+    return [need(action, id.startsWith('arn:') ? id : arn(service, `secret:${id}-Ab12Cd`))];
+  }
   // A public parameter's ARN has no account, but the simulator needs one.
   if (service === 'ssm') return [need(action, arn(service, `parameter${input.Name}`))];
   if (service === 'cloudformation') return [need(action, input.StackName)];

@@ -14,6 +14,9 @@ test('each role can do its own work, and is denied what is not', async () => {
   const bucket = stack.live.values().find(({ type }) => type === 'AWS::S3::Bucket').Arn;
   const table = arn('dynamodb', 'table/etcd-warden-sandbox');
   const secret = (cluster) => arn('secretsmanager', `secret:etcd-warden/${cluster}/authorities-Ab12Cd`);
+  const clientSecret = (cluster) => arn('secretsmanager', `secret:etcd-warden/${cluster}/clients/api-Ab12Cd`);
+  const stream = (name) =>
+    arn('logs', `log-group:${[...stack.live].find(([id]) => id.includes(name))[1].Ref}:log-stream:i-1`);
   const group = (cluster) => arn('autoscaling', `autoScalingGroup:1:autoScalingGroupName/etcd-warden-${cluster}`);
   const [volume, network] = [arn('ec2', 'volume/vol-1'), arn('ec2', 'network-interface/eni-1')];
   const of = (cluster, kind = 'Resource') => ({ [`aws:${kind}Tag/${TAGS.cluster}`]: cluster });
@@ -47,7 +50,32 @@ test('each role can do its own work, and is denied what is not', async () => {
     ]),
     ['Reconcile', true, 'secretsmanager:GetSecretValue', secret('sandbox')],
     ['Reconcile', false, 'secretsmanager:GetSecretValue', secret('sandbox-2')],
-    ...['Instance', 'Admin', 'Deploy'].map((role) => [role, false, 'secretsmanager:GetSecretValue', secret('sandbox')]),
+    ...['Instance', 'Deploy'].map((role) => [role, false, 'secretsmanager:GetSecretValue', secret('sandbox')]),
+    ...['Admin', 'Certificates'].flatMap((role) => [
+      [role, true, 'secretsmanager:GetSecretValue', secret('sandbox')],
+      [role, false, 'secretsmanager:GetSecretValue', secret('sandbox-2')],
+      [role, false, 'secretsmanager:PutSecretValue', secret('sandbox')],
+      ...['Query', 'PutItem', 'DeleteItem'].map((verb) => [role, true, `dynamodb:${verb}`, table, item('client')]),
+      ...['PutItem', 'DeleteItem'].map((verb) => [role, false, `dynamodb:${verb}`, table, item('record')]),
+    ]),
+    ...['secretsmanager:GetSecretValue', 'secretsmanager:PutSecretValue'].flatMap((action) => [
+      ['Certificates', true, action, clientSecret('sandbox')],
+      ['Certificates', false, action, clientSecret('sandbox-2')],
+      ...['Instance', 'Reconcile', 'Backup', 'Admin', 'Deploy'].map((role) => [
+        role,
+        false,
+        action,
+        clientSecret('sandbox'),
+      ]),
+    ]),
+    ['Certificates', false, 's3:GetObject', backup],
+    ['Instance', false, 'dynamodb:PutItem', table, item('client')],
+    ['Instance', true, 'logs:PutLogEvents', stream('MembersLogs')],
+    ['Instance', true, 'logs:CreateLogStream', stream('MembersLogs')],
+    ['Instance', false, 'logs:DeleteLogStream', stream('MembersLogs')],
+    ['Instance', false, 'logs:PutLogEvents', stream('ControllerLogs')],
+    ...['controls', 'look'].map((pk) => ['Admin', true, 'dynamodb:PutItem', table, item(pk)]),
+    ['Admin', true, 'dynamodb:Query', table, item('history')],
     ['Instance', true, 'dynamodb:PutItem', table, item('ROLE:i-1')],
     ...['record', 'request', 'ROLE:i-2'].map((pk) => ['Instance', false, 'dynamodb:PutItem', table, item(pk)]),
     ...['UpdateItem', 'DeleteItem'].map((verb) => ['Instance', false, `dynamodb:${verb}`, table, item('record')]),

@@ -33,6 +33,11 @@ const find = (stack, field, value) => stack.live.values().find((resource) => res
 const camel = (object) =>
   Object.fromEntries(Object.entries(object).map(([name, value]) => [name[0].toLowerCase() + name.slice(1), value]));
 
+function minutesOf(rate) {
+  const [, count, unit] = /^rate\((\d+) (minute|hour)s?\)$/.exec(rate);
+  return count * (unit === 'hour' ? 60 : 1);
+}
+
 function untilRemoved(resource) {
   const removed = new AbortController();
   resource.remove = () => removed.abort();
@@ -114,11 +119,15 @@ export const RESOURCES = {
   },
   'AWS::Events::Rule'(stack, { EventPattern, ScheduleExpression, Targets }, resource) {
     const signal = untilRemoved(inert(stack, {}, resource));
-    for (const { Arn } of Targets) {
+    resource.targets = [];
+    for (const { Arn, Input } of Targets) {
       const permitted = () => stack.live.values().some(({ permits }) => permits === `${resource.Arn} ${Arn}`);
-      const target = { invoke: (event) => permitted() && find(stack, 'Arn', Arn).deployed.invoke(event) };
+      const target = {
+        invoke: (event) => permitted() && find(stack, 'Arn', Arn).deployed.invoke(Input ? JSON.parse(Input) : event),
+      };
+      resource.targets.push(target);
       if (EventPattern) stack.triggers.onEvent(EventPattern, target, signal);
-      else stack.triggers.onSchedule(Number(/^rate\((\d+) minutes?\)$/.exec(ScheduleExpression)[1]), target, signal);
+      else stack.triggers.onSchedule(minutesOf(ScheduleExpression), target, signal);
     }
   },
   'AWS::Lambda::Permission': (_, { SourceArn, FunctionName }, resource) =>
@@ -175,6 +184,18 @@ export const RESOURCES = {
   },
   'AWS::Logs::LogGroup': (_stack, _, resource) =>
     Object.assign(resource, { Arn: arn('logs', `log-group:${resource.Ref}:*`) }),
+  'AWS::SecretsManager::Secret'({ account }, { Name, SecretString, GenerateSecretString }, resource) {
+    if (SecretString || GenerateSecretString) throw new Error(`${Name} has a first value, which the sandbox lacks.`);
+    const Ref = arn('secretsmanager', `secret:${Name}-${randomUUID().slice(0, 6)}`);
+    account.secrets.create(Ref);
+    const remove = () => account.secrets.serve('DeleteSecret', { body: JSON.stringify({ SecretId: Ref }) });
+    Object.assign(resource, { Ref, Name, remove });
+  },
+  'AWS::CloudWatch::Alarm': (stack, properties, resource) => Object.assign(inert(stack, {}, resource), { properties }),
+  'AWS::CloudWatch::Dashboard': (_, { DashboardBody }, resource) =>
+    Object.assign(resource, { body: JSON.parse(DashboardBody) }),
+  'AWS::SNS::Topic': inert,
+  'AWS::SNS::TopicPolicy': inert,
   'AWS::EC2::SecurityGroupIngress': inert,
   'AWS::EC2::SecurityGroupEgress': inert,
   'AWS::ElasticLoadBalancingV2::Listener': inert,

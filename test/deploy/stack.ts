@@ -33,7 +33,7 @@ export class TemplateStack {
   patch = (_type, properties) => properties;
   id = arn('cloudformation', `stack/Test/${randomUUID()}`);
 
-  constructor(account, props = () => ({})) {
+  constructor(account, props = () => ({}), extend = (_cluster) => undefined) {
     const app = new App({ outdir: scratch() });
     const stack = new Stack(app, 'Test');
     const subnetIds = account.subnets.map(({ id }) => id);
@@ -43,7 +43,7 @@ export class TemplateStack {
       privateSubnetRouteTableIds: subnetIds,
     };
     const vpc = Vpc.fromVpcAttributes(stack, 'Vpc', { vpcId: 'vpc-00000001', ...network });
-    new EtcdCluster(stack, 'Etcd', { vpc, clusterName: 'sandbox', ...props(stack) });
+    extend(new EtcdCluster(stack, 'Etcd', { vpc, clusterName: 'sandbox', ...props(stack) }));
     this.account = account;
     this.triggers = new Triggers(account);
     this.assembly = app.synth().directory;

@@ -31,10 +31,12 @@ async function refusingAws() {
   return { requests, environment };
 }
 
-test('importing the bundle runs nothing, and gives its three functions', () => {
+test('importing the bundle runs nothing, and gives its functions', () => {
   const script = `require(process.argv[2]); console.log(Object.keys(require(process.argv[1])).sort().join())`;
   const folder = bundleFolder('agent');
-  expect(sh(process.execPath, '-e', script, folder, join(folder, 'cli.js'))).toBe('guardStart,startAgent,startShipper');
+  expect(sh(process.execPath, '-e', script, folder, join(folder, 'cli.js'))).toBe(
+    'createLogSink,guardStart,startAgent,startShipper',
+  );
 });
 
 test('the agent asks for its own report in its own region, and ends on SIGTERM', async () => {
@@ -57,8 +59,9 @@ test("the shipper reads the agent's files without any capability, and ends on SI
 });
 
 test.each([
-  ['an unknown command', 'restart', {}, 'Usage: cli.js agent|shipper|etcd'],
+  ['an unknown command', 'restart', {}, 'Usage: cli.js agent|shipper|etcd|forwarder'],
   ['no instance ID', 'agent', { [INSTANCE_VARIABLE]: '' }, `${INSTANCE_VARIABLE} is not valid`],
+  ['no log group', 'forwarder', {}, 'ETCD_WARDEN_LOG_GROUP is not valid'],
   ['no settings', 'agent', {}, 'settings.json'],
 ])('%s ends it with a reason', async (_, command, environment, reason) => {
   const { root } = await machine();

@@ -13,6 +13,7 @@ import { scratchRoot } from './scratch-root.ts';
 const PROPS = {
   region: 'eu-test-1',
   agent: { bucket: 'assets', key: "Jo's $HOME/agent 3.zip" },
+  logGroup: 'Stack-Logs',
   settingsJson: JSON.stringify({ ...SETTINGS, etcdFlags: ['--name=$(id) `id` \\ \' "'] }),
 };
 
@@ -38,11 +39,12 @@ test('the script passes shellcheck, and leaves half of the limit to the user', (
 });
 
 test('tokens reach the script unchanged', () => {
-  const tokens = [1, 2, 3, 4].map((number) => `\${Token[TOKEN.${number}]}`);
-  const [region, bucket, key, settingsJson] = tokens;
+  const tokens = [1, 2, 3, 4, 5].map((number) => `\${Token[TOKEN.${number}]}`);
+  const [region, bucket, key, logGroup, settingsJson] = tokens;
   const script = userDataFor({
     region,
     agent: { bucket, key },
+    logGroup,
     settingsJson,
   });
   expect(script.match(/\$\{Token.*?\}/g)).toEqual(tokens);
@@ -53,10 +55,16 @@ test('it sets an instance up', () => {
   expect(boot()).toMatchObject({ code: 0 });
   expect(run(`setpriv --reuid=etcd --regid=etcd --clear-groups ls ${PATHS.releases}`)).toEqual({ code: 0, output: '' });
   expect(read(PATHS.settings)).toBe(`${PROPS.settingsJson}\n`);
-  expect(read(PATHS.environment)).toBe(`AWS_REGION=eu-test-1\nETCD_WARDEN_INSTANCE_ID=${INSTANCE}\n`);
+  expect(read(PATHS.environment)).toBe(
+    `AWS_REGION=eu-test-1\nETCD_WARDEN_INSTANCE_ID=${INSTANCE}\nETCD_WARDEN_LOG_GROUP=Stack-Logs\n`,
+  );
   expect(run(`stat -c '%U:%G %a' ${PATHS.state}`).output).toBe('root:etcd 750');
   expect(run(`mkdir ${PATHS.data}/etcd`).output).toContain('Operation not permitted');
-  expect(readdirSync(at('etc/systemd/system/multi-user.target.wants'))).toEqual([UNITS.agent, UNITS.shipper]);
+  expect(readdirSync(at('etc/systemd/system/multi-user.target.wants'))).toEqual([
+    UNITS.agent,
+    UNITS.forwarder,
+    UNITS.shipper,
+  ]);
   expect(calls('systemctl').at(-1)).toContain('--now');
   expect(readdirSync(at('var/tmp'))).toEqual([]);
 });

@@ -2,12 +2,14 @@ import { randomBytes, X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Bucket } from 'aws-cdk-lib/aws-s3';
+import { Etcd3 } from 'etcd3';
 import { expect, onTestFinished, test } from 'vitest';
 import { createBucket } from '../../../lib/aws/bucket.ts';
 import { PRODUCTION_TIMERS } from '../../../lib/cluster/timers.ts';
 import { findEtcd } from '../../../lib/sandbox/etcd/find.ts';
 import { Writer } from '../../../lib/sandbox/writer.ts';
 import { DEFAULT_VERSION, pinnedRelease } from '../../../lib/stack/releases.ts';
+import { breaching, emittedIn, metricsReadBy } from '../../deploy/metrics.ts';
 import { openStackAccount } from '../../deploy/resources.ts';
 import { TemplateStack } from '../../deploy/stack.ts';
 import { configOf } from '../../support/account.ts';
@@ -15,7 +17,7 @@ import { serveArchive } from '../../support/archive-server.ts';
 import { outputOf } from '../../support/cli.ts';
 import { under } from '../../support/recovery.ts';
 import { packRelease } from '../../support/release.ts';
-import { moved, TestCluster, without } from '../../support/sandbox.ts';
+import { moved, SCHEDULED_EVENT, TestCluster, without } from '../../support/sandbox.ts';
 import { scratch } from '../../support/scratch.ts';
 
 // The template has etcd's own ports, so these tests stay in one file, and run one after the other.
@@ -24,11 +26,11 @@ const TIMEOUT = 600_000;
 let packed: Buffer | undefined;
 
 /** The pinned release cannot be fetched here, so the local etcd takes its place in the template. */
-async function openStack(account, props?) {
+async function openStack(account, props?, extend?) {
   const local = await findEtcd(process.env, () => undefined);
   packed ??= packRelease(local).body;
   const { Url, Sha256 } = await serveArchive(packed);
-  const stack = new TemplateStack(account, props);
+  const stack = new TemplateStack(account, props, extend);
   const hashes = new RegExp(Object.values(pinnedRelease(DEFAULT_VERSION).archives).join('|'), 'g');
   const text = JSON.stringify(stack.template).replaceAll(DEFAULT_VERSION, local.version);
   stack.template = JSON.parse(text.replace(hashes, Sha256));
@@ -142,6 +144,80 @@ test('the template bootstraps, replaces, reseeds, is destroyed and comes back (R
       ],
     ]),
   );
+});
+
+test("a client's secret connects, and the alarms and the dashboard read what is emitted", {
+  timeout: TIMEOUT,
+}, async () => {
+  const account = await openStackAccount();
+  const stack = await openStack(account, undefined, (construct) => construct.addClient('api'));
+  const cluster = await deploy(stack);
+
+  const { endpoint, ca, certificate, key } = JSON.parse(account.secrets.current(typed(stack, 'Secret').Ref));
+  expect(endpoint).toBe(stack.outputs.Endpoint);
+  const [rootCertificate, certChain, privateKey] = [ca, certificate, key].map((pem) => Buffer.from(pem));
+  const client = new Etcd3({
+    hosts: cluster.leader.clientUrl,
+    credentials: { rootCertificate, certChain, privateKey },
+    // The endpoint's name leads nowhere here, but the member has to answer to it.
+    grpcOptions: { 'grpc.ssl_target_name_override': new URL(endpoint).hostname, 'grpc.enable_http_proxy': 0 },
+  });
+  onTestFinished(() => client.close());
+  await client.put('private-key-name').value('private-value');
+  expect(await cluster.client().get('private-key-name')).toBe('private-value');
+
+  for (const member of cluster.before.members) {
+    const get = (path, options?) => fetch(`http://${hostOf(member)}:2381${path}`, options);
+    const text = await (await get('/metrics')).text();
+    expect(text).toMatch(/^etcd_server_has_leader 1$/m);
+    expect(text).not.toMatch(/private-/);
+    const range = await get('/v3/kv/range', {
+      method: 'POST',
+      body: JSON.stringify({ key: btoa('private-key-name') }),
+    });
+    const others = await Promise.all(['/v2/keys', '/debug/pprof/', '/debug/vars'].map((path) => get(path)));
+    expect([range, ...others].map(({ status }) => status)).toEqual([404, 404, 404, 404]);
+  }
+
+  /** The alarms whose threshold is breached by what the functions emit now. */
+  const alarming = async () => {
+    const from = cluster.log.length;
+    await stack.cluster.certificates.invoke(SCHEDULED_EVENT);
+    void cluster.wake();
+    const fresh = () => emittedIn(cluster.log.slice(from));
+    await cluster.until('the metrics', () => metricsReadBy(stack).every(({ id }) => fresh().has(id)));
+    return breaching(stack, fresh());
+  };
+  await cluster.settled();
+  expect(await alarming()).toEqual([]);
+  const emitted = emittedIn(cluster.log);
+  expect([...new Set(metricsReadBy(stack).map(({ id }) => id))].toSorted()).toEqual([...emitted.keys()].toSorted());
+  const uncounted = [...emitted.values()]
+    .filter(({ Unit }) => Unit !== 'Count')
+    .map(({ Name, Unit }) => `${Name} ${Unit}`);
+  expect(uncounted.toSorted()).toEqual(['CertificateDaysLeft None', 'DatabaseBytes Bytes', 'QuotaUsedPercent Percent']);
+
+  outputOf(await cluster.cli('certs', 'alice', '--out', scratch(), '--days', '5'));
+  outputOf(await cluster.cli('pause'));
+  await cluster.untilWaitingFor(/is paused/);
+  expect(await alarming()).toEqual(['CertificateExpiry', 'LongPause']);
+  for (const words of ['clients forget alice', 'resume', 'history', 'plan'])
+    outputOf(await cluster.cli(...words.split(' ')));
+
+  // By the time anything looks, it is over.
+  outputOf(await cluster.cli('reseed', '--confirm', 'sandbox'));
+  await cluster.reseeded();
+  await cluster.settled(({ backup }) => backup?.id);
+  expect(await alarming()).toEqual(['Reseeded']);
+
+  const { group: AutoScalingGroupName } = stack.cluster.settings;
+  account.model.call('UpdateAutoScalingGroup', { AutoScalingGroupName, MinSize: 0, DesiredCapacity: 0 });
+  await cluster.until('the group to empty', () => cluster.cloud.groups[0].Instances.length === 0);
+  await cluster.until('the loss of quorum', () => cluster.log.findLast((it) => 'HasQuorum' in it).HasQuorum === 0);
+  expect(await alarming()).toEqual(['Reseeded']);
+
+  await stack.destroy();
+  expect(await stack.denials()).toEqual([]);
 });
 
 test('a first deploy fails with its reason and rolls back; the retry starts from its seed, never empty', {

@@ -1,0 +1,62 @@
+import { Stack } from 'aws-cdk-lib';
+import * as cloudwatch from 'aws-cdk-lib/aws-cloudwatch';
+import type * as logs from 'aws-cdk-lib/aws-logs';
+import type { Construct } from 'constructs';
+import { ALARM_DAYS } from '../lib/clients/rules.ts';
+import type { MetricName } from '../lib/stack/metrics.ts';
+import { QUOTA_ALARM_PERCENT } from './alarms.ts';
+
+export type MetricOf = (name: MetricName, options?: cloudwatch.MetricOptions) => cloudwatch.Metric;
+
+export interface DashboardParts {
+  readonly cluster: string;
+  readonly metric: MetricOf;
+  readonly alarms: cloudwatch.IAlarm[];
+  readonly controllerLogs: logs.ILogGroup;
+}
+
+const WIDTH = cloudwatch.GRID_WIDTH;
+
+export function createDashboard(scope: Construct, parts: DashboardParts): cloudwatch.Dashboard {
+  const { cluster, metric, alarms, controllerLogs } = parts;
+  const graph = (title: string, statistic: string, names: MetricName[], alarmAt?: number): cloudwatch.IWidget =>
+    new cloudwatch.GraphWidget({
+      title,
+      width: WIDTH / 4,
+      left: names.map((name) => metric(name, { statistic })),
+      leftYAxis: { min: 0 },
+      leftAnnotations: alarmAt === undefined ? undefined : [{ value: alarmAt, label: 'Alarm' }],
+    });
+  const { MINIMUM, MAXIMUM } = cloudwatch.Stats;
+  const decisions = new cloudwatch.LogQueryWidget({
+    title: 'Decisions, waits and failures',
+    width: WIDTH,
+    height: 9,
+    logGroupNames: [controllerLogs.logGroupName],
+    queryLines: [
+      'fields @timestamp, level, step, message',
+      'filter ispresent(step) or level in ["WARN", "ERROR"]',
+      'sort @timestamp desc',
+      'limit 100',
+    ],
+  });
+  return new cloudwatch.Dashboard(scope, 'Dashboard', {
+    // An account's dashboards share their names across regions.
+    dashboardName: `etcd-warden-${cluster}-${Stack.of(scope).region}`,
+    widgets: [
+      ...(alarms.length > 0 ? [[new cloudwatch.AlarmStatusWidget({ title: 'Alarms', alarms, width: WIDTH })]] : []),
+      [
+        graph('Health', MINIMUM, ['ServingVoters', 'HasQuorum', 'Healthy']),
+        graph('Risks', MAXIMUM, ['ZoneMajority', 'BackupStale', 'NoSpace', 'Diverged']),
+        graph('Controller', MAXIMUM, ['Blind', 'Stalled', 'FailedCalls', 'Paused', 'RolloutHalted', 'ScaledToZero']),
+        graph('Reseeds', MAXIMUM, ['NeedsReseed', 'Reseeding', 'Reseeded']),
+      ],
+      [
+        graph('Largest database', MAXIMUM, ['DatabaseBytes']),
+        graph('Quota used', MAXIMUM, ['QuotaUsedPercent'], QUOTA_ALARM_PERCENT),
+        graph('Days until a certificate expires', MINIMUM, ['CertificateDaysLeft'], ALARM_DAYS),
+      ],
+      [decisions],
+    ],
+  });
+}

@@ -1,0 +1,68 @@
+import { createPrivateKey, X509Certificate } from 'node:crypto';
+import * as z from 'zod';
+import type { Settings } from '../cluster/settings.ts';
+import { endpointsOf, entryFor, rank } from './clients.ts';
+import type { Managed } from './managed.ts';
+import type { RenewalPorts } from './ports.ts';
+import { DAY } from './rules.ts';
+
+const credentialsSchema = z.object({
+  endpoint: z.string(),
+  ca: z.string(),
+  certificate: z.string(),
+  key: z.string(),
+  expiresAt: z.string(),
+});
+type Credentials = z.infer<typeof credentialsSchema>;
+
+/** Brings the secret and the ledger up to date. Whatever a failure leaves undone, the next run does. */
+export async function renew(settings: Settings, ports: RenewalPorts, client: Managed): Promise<void> {
+  const { secrets, clock, log } = ports;
+  const [endpoint] = endpointsOf(settings);
+  if (!endpoint) throw new Error('The settings have no name for the endpoint');
+  let held = usable(await secrets.read(client.secret), client.name);
+  if (held?.endpoint !== endpoint || isDue(held, client, clock.now())) {
+    const { authority: ca, certificate, key } = await ports.identityFor(client.name, client.days * DAY);
+    held = { endpoint, ca, certificate, key, expiresAt: new X509Certificate(certificate).validToDate.toISOString() };
+    // The secret comes first. An entry for a certificate that never reached it would silence the alarm on the old one.
+    await secrets.write(client.secret, JSON.stringify(held));
+    log.info(`Issued a certificate for ${client.name} that expires at ${held.expiresAt}.`, { client: client.name });
+  }
+  await note(ports, client, held.certificate);
+}
+
+/** Stops tracking the certificates of a secret that is being deleted. */
+export async function release({ ledger }: RenewalPorts, secret: string): Promise<void> {
+  for (const entry of rank(await ledger.list()).toReversed()) if (entry.secret === secret) await ledger.remove(entry);
+}
+
+/** Anything else in the secret is replaced, which is also how to force a renewal. */
+function usable(text: string | undefined, name: string): Credentials | undefined {
+  try {
+    const held = credentialsSchema.parse(JSON.parse(text ?? ''));
+    const certificate = new X509Certificate(held.certificate);
+    const whole =
+      certificate.subject === `CN=${name}` &&
+      certificate.checkPrivateKey(createPrivateKey(held.key)) &&
+      certificate.verify(new X509Certificate(held.ca).publicKey);
+    return whole ? held : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function isDue({ ca, certificate }: Credentials, { days }: Managed, now: number): boolean {
+  const endOf = (pem: string): number => new X509Certificate(pem).validToDate.getTime();
+  const left = (endOf(certificate) - now) / DAY;
+  if (left > days + 1) return true;
+  // One that ends with its authority cannot be bettered, and a secret holds only so many versions.
+  return left < days / 2 && endOf(certificate) < endOf(ca);
+}
+
+async function note({ ledger, clock }: RenewalPorts, { name, secret }: Managed, certificate: string): Promise<void> {
+  const now = clock.now();
+  const entry = { ...entryFor(name, certificate, now), secret };
+  const noted = rank((await ledger.list()).filter((it) => it.secret === secret));
+  if (noted[0]?.serial !== entry.serial) await ledger.add(entry);
+  for (const old of noted) if (old.serial !== entry.serial && Date.parse(old.expiresAt) < now) await ledger.remove(old);
+}

@@ -1,0 +1,44 @@
+import { messageOf } from '../cluster/parse.ts';
+import type { Issued } from './api.ts';
+import { rank } from './clients.ts';
+import { authorityExpiries, expiriesOf } from './expiry.ts';
+import type { SurveyPorts } from './ports.ts';
+import { release } from './renewal.ts';
+import { ALARM_DAYS, DAY } from './rules.ts';
+
+/** The days left to the certificate that expires first, if there is any. Those that raise the alarm are logged. */
+export async function survey(ports: SurveyPorts): Promise<number | undefined> {
+  const daysLeft = ({ expiresAt }: { expiresAt: string }): number => (Date.parse(expiresAt) - ports.clock.now()) / DAY;
+  const [record, listed] = await Promise.all([ports.readRecord(), ports.ledger.list()]);
+  const gone = await releaseOrphans(
+    ports,
+    rank(listed).filter((entry) => !entry.superseded && daysLeft(entry) < ALARM_DAYS),
+  );
+  const expiries = expiriesOf(
+    record,
+    listed.filter(({ secret }) => !secret || !gone.includes(secret)),
+  );
+  // With no instance, as at a scale to zero, the record does not have the authorities.
+  if (!expiries.some(({ kind }) => kind === 'authority')) {
+    const authorities = await ports.readAuthorities();
+    if (authorities) expiries.push(...authorityExpiries(authorities));
+  }
+  for (const { kind, name, expiresAt } of expiries.filter((it) => daysLeft(it) < ALARM_DAYS))
+    ports.log.warn(`The ${kind} certificate ${name} expires at ${expiresAt}.`, { kind, name, expiresAt });
+  return expiries.length > 0 ? Math.floor(Math.min(...expiries.map(daysLeft))) : undefined;
+}
+
+/** A teardown goes on if its release fails, and nobody could forget the entry that it leaves. */
+async function releaseOrphans(ports: SurveyPorts, suspects: Issued[]): Promise<string[]> {
+  const gone: string[] = [];
+  for (const secret of suspects.flatMap((entry) => entry.secret ?? [])) {
+    try {
+      if (await ports.secrets.exists(secret)) continue;
+      await release(ports, secret);
+      gone.push(secret);
+    } catch (error) {
+      ports.log.warn(`Secret ${secret} could not be checked: ${messageOf(error)}`);
+    }
+  }
+  return gone;
+}

@@ -1,0 +1,22 @@
+import type { Gauges } from '../cluster/summary.ts';
+import { METRICS_NAMESPACE } from './wiring.ts';
+
+// The functions emit by these definitions, and the construct's alarms and dashboard read by them.
+
+export type MetricName = keyof Gauges | 'FailedCalls' | 'CertificateDaysLeft';
+
+/** Every other metric is a count. CloudWatch has no unit for days. */
+const UNITS: Partial<Record<MetricName, Unit>> = {
+  DatabaseBytes: 'Bytes',
+  QuotaUsedPercent: 'Percent',
+  CertificateDaysLeft: 'None',
+};
+type Unit = 'Count' | 'Bytes' | 'Percent' | 'None';
+
+export function unitOf(name: MetricName): Unit {
+  return UNITS[name] ?? 'Count';
+}
+
+export function dimensionsOf(cluster: string): Record<'service' | 'cluster', string> {
+  return { service: METRICS_NAMESPACE, cluster };
+}

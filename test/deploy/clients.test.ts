@@ -1,0 +1,176 @@
+import { X509Certificate } from 'node:crypto';
+import { Lazy } from 'aws-cdk-lib';
+import { Template } from 'aws-cdk-lib/assertions';
+import { AccountRootPrincipal, Role } from 'aws-cdk-lib/aws-iam';
+import { expect, test } from 'vitest';
+import { createLedger } from '../../lib/aws/client-ledger.ts';
+import { createClientSecrets } from '../../lib/aws/client-secrets.ts';
+import { entryFor, rank } from '../../lib/clients/clients.ts';
+import { DAY } from '../../lib/clients/rules.ts';
+import { createAuthority, generateKey, requestFor, sign } from '../../lib/pki/x509.ts';
+import { poll } from '../../lib/sandbox/poll.ts';
+import { configOf } from '../support/account.ts';
+import { SCHEDULED_EVENT } from '../support/sandbox.ts';
+import { openStackAccount } from './resources.ts';
+import { TemplateStack } from './stack.ts';
+import { creationOrder, idsOf, stackWith } from './synth.ts';
+
+const daysLeft = ({ certificate }) => Math.round((new X509Certificate(certificate).validToDate - Date.now()) / DAY);
+
+/** The template's functions, roles and client, with authorities but no instances. */
+async function deployClient(authorityDays = 7300) {
+  const account = await openStackAccount();
+  const stack = new TemplateStack(account, undefined, (cluster) => cluster.addClient('system:api', { days: 100 }));
+  const authority = await createAuthority({
+    commonName: 'CA',
+    now: Date.now(),
+    expiresAt: Date.now() + authorityDays * DAY,
+  });
+  account.secrets.create(
+    'etcd-warden/sandbox/authorities',
+    JSON.stringify({ format: 1, peer: authority, client: authority }),
+  );
+  // Only the client's rule is deployed, so nothing runs unless the test has it run.
+  for (const id of idsOf(stack.template, 'AWS::Events::Rule').filter((id) => !id.includes('Renewal')))
+    stack.template.Resources[id].Properties.Targets = [];
+  await stack.deploy((type) => !/AutoScaling|LaunchTemplate|Janitor|HealthGate|Image|EventSourceMapping/.test(type));
+
+  const named = (part) => [...stack.live].find(([id, { type }]) => `${id} ${type}`.match(part))[1];
+  const { Ref: secret, Name } = named(/::Secret$/);
+  const { settings, certificates } = stack.cluster;
+  const ledger = createLedger(settings, configOf(account));
+  const held = () => JSON.parse(account.secrets.current(secret));
+  const put = (value) => createClientSecrets(settings, configOf(account)).write(secret, JSON.stringify(value));
+  const log = [];
+  stack.cluster.on('log', (entry) => log.push(entry));
+  return {
+    ...{ account, stack, named, Name, ledger, held, put, log },
+    renew: () => named(/Renewal.*::Rule$/).targets[0].invoke(SCHEDULED_EVENT),
+    tracked: async () => rank(await ledger.list()).map(({ serial, superseded }) => [serial, superseded]),
+    async metric() {
+      const from = log.length;
+      await certificates.invoke(SCHEDULED_EVENT);
+      return (await poll('the metric', 30_000, () => log.slice(from).find(({ _aws }) => _aws))).CertificateDaysLeft;
+    },
+    /** Leaves the secret and the ledger as they are when so many days are left. */
+    async age(days) {
+      const [key, now] = [generateKey(), Date.now() - (100 - days) * DAY];
+      const subject = { commonName: 'system:api', names: [], now, expiresAt: now + 100 * DAY };
+      const certificate = await sign(authority, (await requestFor(key)).request, subject);
+      await put({ ...held(), certificate, key });
+      for (const entry of await ledger.list()) await ledger.remove(entry);
+      await ledger.add({ ...entryFor('system:api', certificate, now), secret });
+      return held();
+    },
+  };
+}
+
+const serialOf = ({ certificate }) => new X509Certificate(certificate).serialNumber.toLowerCase();
+
+test('a secret is filled by the deploy, renewed at half of its life, and forgotten with its client', async () => {
+  const { stack, named, Name, held, put, renew, tracked, metric, age, log } = await deployClient();
+  const first = held();
+  expect(Name).toBe('etcd-warden/sandbox/clients/system+api');
+  expect(Object.keys(first)).toEqual(['endpoint', 'ca', 'certificate', 'key', 'expiresAt']);
+  expect([first.endpoint, new X509Certificate(first.certificate).subject]).toEqual([
+    'https://etcd.elb.test:2379',
+    'CN=system:api',
+  ]);
+  expect([await tracked(), await metric()]).toEqual([[[serialOf(first), false]], 99]);
+
+  const young = await age(51);
+  await renew();
+  expect(held()).toEqual(young);
+  const old = await age(49);
+  expect(await metric()).toBe(48);
+  await renew();
+  expect([daysLeft(held()), held().key === old.key, await metric()]).toEqual([100, false, 99]);
+  expect(await tracked()).toEqual([
+    [serialOf(held()), false],
+    [serialOf(old), true],
+  ]);
+
+  await age(-1);
+  await renew();
+  expect(await tracked()).toEqual([[serialOf(held()), false]]);
+  for (const spoilt of [{}, { ...held(), key: old.key }, { ...held(), endpoint: 'https://former.test:2379' }]) {
+    const before = held();
+    await put(spoilt);
+    await renew();
+    expect(held()).toMatchObject({ endpoint: first.endpoint, key: expect.not.stringContaining(old.key) });
+    expect(held().key).not.toBe(before.key);
+  }
+
+  await named(/EtcdWardenClient$/).remove();
+  expect([await tracked(), await metric()]).toEqual([[], 7299]);
+  expect(JSON.stringify(log)).not.toContain('PRIVATE KEY');
+  expect(await stack.denials()).toEqual([]);
+});
+
+test('a renewal that fails leaves working credentials and a true metric, and the next one finishes it', async () => {
+  const { account, held, renew, tracked, metric, age, ledger } = await deployClient();
+  let failing: RegExp | undefined;
+  account.gateway.interceptors.add(({ operation, body }) =>
+    failing?.test(`${operation} ${body}`) ? 'throttle' : undefined,
+  );
+  const old = await age(10);
+  for (failing of [/^GetSecretValue.*clients/, /^GetSecretValue.*authorities/, /^PutSecretValue/]) {
+    expect(await renew()).toMatchObject({ type: 'error', errorMessage: expect.stringMatching(/Throttling/) });
+    expect([held(), await tracked()]).toEqual([old, [[serialOf(old), false]]]);
+  }
+  expect(await metric()).toBe(9);
+
+  failing = /^PutItem/;
+  expect(await renew()).toMatchObject({ type: 'error' });
+  const renewed = held();
+  failing = undefined;
+  await renew();
+  expect([held(), daysLeft(renewed), await metric()]).toEqual([renewed, 100, 99]);
+
+  for (const entry of await ledger.list()) await ledger.remove(entry);
+  await renew();
+  expect([held(), await tracked()]).toEqual([renewed, [[serialOf(renewed), false]]]);
+});
+
+test('the entry of a secret that has been deleted raises no alarm', async () => {
+  const { stack, named, metric, age, tracked, log } = await deployClient();
+  await age(10);
+  expect(await metric()).toBe(9);
+  await poll('the warning', 30_000, () => log.some(({ kind, name }) => kind === 'client' && name === 'system:api'));
+  named(/::Secret$/).remove();
+  expect([await metric(), await tracked(), await stack.denials()]).toEqual([7299, [], []]);
+});
+
+test('an authority near its end shows in the metric, and causes no renewal after renewal', async () => {
+  const { held, renew, metric } = await deployClient(15);
+  const first = held();
+  await renew();
+  expect([held(), daysLeft(first), await metric()]).toEqual([first, 15, 14]);
+});
+
+test('whatever names the secret waits until it is filled, and a client changes no instance', () => {
+  const [plain, stack] = [stackWith({}), stackWith({})];
+  const secret = stack.node.findChild('Etcd0').addClient('api');
+  secret.grantRead(new Role(stack, 'Reader', { assumedBy: new AccountRootPrincipal() }));
+  const template = Template.fromStack(stack).toJSON();
+  const policy = idsOf(template, 'AWS::IAM::Policy').filter((id) => id.startsWith('Reader'));
+  expect(creationOrder(template, policy).map((id) => template.Resources[id].Type)).toEqual(
+    expect.arrayContaining(['Custom::EtcdWardenHealthGate', 'Custom::EtcdWardenClient']),
+  );
+  expect(template.Resources).toMatchObject(Template.fromStack(plain).toJSON().Resources);
+});
+
+test('a bad client fails at synth, by name', () => {
+  const cluster = stackWith({}).node.findChild('Etcd0');
+  cluster.addClient('api');
+  for (const [name, options, message] of [
+    ['api', {}, /cluster main has a client named api already/],
+    ['a/b', {}, /name must be a literal of .*; got "a\/b"/],
+    [undefined, {}, /name must be a literal/],
+    [Lazy.string({ produce: () => 'a' }), {}, /name must be a literal/],
+    ['b', { days: 59 }, /days must be a whole number from 60 to 3650; got 59 for b/],
+  ])
+    expect(() => cluster.addClient(name, options)).toThrow(message);
+  for (let index = 1; index < 30; index += 1) cluster.addClient(`client-${index}`);
+  expect(() => cluster.addClient('more')).toThrow(/can have 30 clients/);
+});
