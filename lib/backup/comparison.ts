@@ -1,4 +1,5 @@
 import type { Comparison } from '../cluster/backup.ts';
+import { messageOf } from '../cluster/parse.ts';
 import { quorumOf } from '../cluster/quorum.ts';
 import type { ClusterRecord } from '../cluster/record.ts';
 import type { Settings } from '../cluster/settings.ts';
@@ -7,41 +8,51 @@ import type { KeeperPorts } from './keeper.ts';
 
 // Hashing a large database takes long, so it is the backup function's work and never delays a repair.
 
-/** A member's keys and values from its last compaction up to a revision. `lacking`: it does not have that revision. */
+/** A member's keys and values from its last compaction up to a revision. `lacking`: it has not reached that revision. */
 export type Digest = { readonly compactedAt: number; readonly hash: string } | 'lacking';
 
-interface Round extends Pick<Comparison, 'diverged' | 'split'> {
-  /** A compaction that passes between two members' hashes makes them differ too. */
-  readonly compactions: string;
-}
+type Verdict = Pick<Comparison, 'diverged' | 'split'>;
 
-/** A new comparison, if one is due and comes to a verdict. A member that cannot be asked is thrown. */
+/** The comparison that stands after this wake: the last one, unless another is due. */
 export async function compareIfDue(
-  { maintenance }: Settings,
+  { maintenance, timers, size }: Settings,
   ports: KeeperPorts,
   { status, rollout }: ClusterRecord,
   clusterId: string,
-  last: Comparison | undefined,
+  stored: Comparison | undefined,
 ): Promise<Comparison | undefined> {
+  const interval = maintenance.compareEveryMinutes * 60_000;
+  if (interval === 0 || size < 3) return undefined;
+  const last = stored?.clusterId === clusterId ? stored : undefined;
   const at = ports.clock.now();
   const voters = (status?.members ?? []).filter(({ role }) => role !== 'learner');
-  const interval = maintenance.compareEveryMinutes * 60_000;
-  // A split has no remedy but the operator's, whose effect should show soon.
-  const fresh = last?.clusterId === clusterId && !last.split && at - last.at < interval;
+  const members = voters.map(({ memberId }) => memberId);
+  // A new member may have copied the data of an outlier. A split has no remedy but the operator's, which should show soon.
+  const newcomer = members.some((id) => !last?.members.includes(id));
+  const pause = last?.problem || last?.split ? Math.min(interval, timers.compareAgain) : interval;
   // Releases of etcd have differed in what they hash.
   const alike = !rollout?.trial && voters.every(({ healthy, version }) => healthy && version === voters[0]?.version);
-  if (interval === 0 || fresh || !alike || voters.length < 3) return undefined;
+  if ((last && !newcomer && at - last.at < pause) || !alike || voters.length < 3) return last;
 
-  const first = await compare(ports, voters, clusterId);
-  if (first.split || first.diverged.length > 0) {
-    if (JSON.stringify(await compare(ports, voters, clusterId)) !== JSON.stringify(first)) return undefined;
-    const who = first.split ? 'The members differ, and no majority agrees' : `${first.diverged.join(', ')} differs`;
-    ports.log.warn(`${who}, in two comparisons of their keys and values.`, { step: 'backup' });
+  try {
+    const verdict = await compare(ports, voters, clusterId);
+    if (verdict.split || verdict.diverged.length > 0) {
+      if (JSON.stringify(await compare(ports, voters, clusterId)) !== JSON.stringify(verdict))
+        throw new Error('two rounds gave different results');
+      const who = verdict.split
+        ? 'The members differ, and no majority agrees'
+        : `${verdict.diverged.join(', ')} differs`;
+      ports.log.warn(`${who}, in two comparisons of their keys and values.`, { step: 'backup' });
+    }
+    return { at, clusterId, members, ...verdict };
+  } catch (error) {
+    const problem = messageOf(error);
+    ports.log.warn(`The members could not be compared: ${problem}.`, { step: 'backup' });
+    return { diverged: [], split: false, ...last, at, clusterId, members, problem };
   }
-  return { at, clusterId, diverged: first.diverged, split: first.split };
 }
 
-async function compare({ etcd }: KeeperPorts, voters: Status['members'], clusterId: string): Promise<Round> {
+async function compare({ etcd }: KeeperPorts, voters: Status['members'], clusterId: string): Promise<Verdict> {
   const lookAtAll = async (): Promise<number[]> => {
     const looks = await Promise.all(voters.map(({ clientUrl }) => etcd.look(clientUrl)));
     if (looks.some((look) => look.clusterId !== clusterId)) throw new Error('a member is of another cluster');
@@ -51,16 +62,13 @@ async function compare({ etcd }: KeeperPorts, voters: Status['members'], cluster
   const revision = (await lookAtAll())[Math.floor(voters.length / 2)] ?? 0;
   await lookAtAll();
   const digests = await Promise.all(voters.map(({ clientUrl }) => etcd.digest(clientUrl, revision)));
-  const texts = digests.map((digest) => JSON.stringify(digest));
-  const agreed = texts.find(
-    (text, index) =>
-      digests[index] !== 'lacking' && texts.filter((it) => it === text).length >= quorumOf(voters.length),
-  );
-  const lacking = digests.filter((digest) => digest === 'lacking').length;
-  if (lacking >= quorumOf(voters.length)) throw new Error(`revision ${revision} was compacted meanwhile`);
+  const given = digests.filter((digest) => digest !== 'lacking');
+  if (new Set(given.map(({ compactedAt }) => compactedAt)).size > 1)
+    throw new Error('they had compacted up to different revisions');
+  const agreed = given.find(({ hash }) => given.filter((it) => it.hash === hash).length >= quorumOf(voters.length));
+  const agrees = (digest: Digest | undefined): boolean => digest !== 'lacking' && digest?.hash === agreed?.hash;
   return {
-    diverged: agreed ? voters.filter((_, index) => texts[index] !== agreed).map(({ memberId }) => memberId) : [],
+    diverged: agreed ? voters.filter((_, index) => !agrees(digests[index])).map(({ memberId }) => memberId) : [],
     split: !agreed,
-    compactions: digests.map((digest) => (digest === 'lacking' ? digest : digest.compactedAt)).join(),
   };
 }

@@ -57,14 +57,12 @@ export async function keepBackups(settings: Settings, ports: KeeperPorts, demand
     const found: { newest?: Manifest; taken?: Manifest } = { newest: before?.newest };
     const asked = demand ?? wish?.reason;
     // Someone is waiting for a backup that was asked for, so the comparison is left to the next wake.
-    const compared = asked
-      ? undefined
-      : await compareIfDue(settings, ports, record, record.generation.clusterId, before?.comparison).catch((error) =>
-          ports.log.warn(`The members could not be compared: ${messageOf(error)}.`),
-        );
-    const comparison = compared ?? before?.comparison;
+    const comparison = asked
+      ? before?.comparison
+      : await compareIfDue(settings, ports, record, record.generation.clusterId, before?.comparison);
     // The newest backup may be of the member that has just been found out.
-    const reason = asked ?? (compared?.diverged.length ? 'divergence' : undefined);
+    const foundOut = comparison?.diverged.some((id) => !before?.comparison?.diverged.includes(id));
+    const reason = asked ?? (foundOut ? 'divergence' : undefined);
     const sound = (record.status?.members ?? []).filter(({ memberId }) => !comparison?.diverged.includes(memberId));
     const problem = await tend(settings, ports, sound, record.generation, reason, found).catch(messageOf);
     if (problem) ports.log.warn(`The backup function could not finish: ${problem}.`);

@@ -14,6 +14,7 @@ export function formatStatus(status: FullStatus, now: number): string {
     spares.length > 0 && `Spares: ${spares.join(', ')}`,
     formatBackup(status, now),
     formatExpiries(status.certificates, now),
+    status.comparison?.problem && `The members' data could not be compared: ${status.comparison.problem}.`,
     alarms?.length && `etcd's alarms: ${alarms.join(', ')}`,
     rollout && `Rollout (${rollout.state}): ${rollout.detail}`,
   ];

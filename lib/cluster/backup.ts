@@ -61,6 +61,9 @@ export interface Stock {
 const comparisonSchema = z.looseObject({
   at: z.number(),
   clusterId: z.string(),
+  members: z.array(z.string()),
+  /** Why the last try came to no verdict. The one before stands. */
+  problem: z.string().optional(),
   /** The members that differ from a majority. */
   diverged: z.array(z.string()),
   /** They differ, and no majority agrees. */

@@ -1,5 +1,5 @@
 import { softwareOf } from './settings.ts';
-import { compareReleases, isSameSoftware, type Lineup } from './software.ts';
+import { barTo, compareReleases, isSameSoftware, type Lineup } from './software.ts';
 import type { View } from './view.ts';
 
 /** The base moves only on the word of every voter's disk, so a new member never starts with what has not been proved. */
@@ -20,5 +20,9 @@ export function lineupOf({
     (a, b) => compareReleases(a, b) || Number(isSameSoftware(a, wanted)) - Number(isSameSoftware(b, wanted)),
   );
   if (oldest && quorum && running.length === voters.length) return { base: oldest, proven: true, wanted };
-  return lineup?.proven ? { ...lineup, wanted } : { base: wanted, proven: false, wanted };
+  if (!lineup?.proven) return { base: oldest ?? wanted, proven: false, wanted };
+  // With no member to roll it out to, a deploy is for the new generation: what the old one ran may be why it cannot start.
+  const deployed = record.reseed?.phase === 'restoring' && !isSameSoftware(lineup.wanted, wanted);
+  const adopted = deployed && !barTo(lineup.base.release?.version, wanted.release?.version);
+  return { ...lineup, base: adopted ? wanted : lineup.base, wanted };
 }

@@ -29,7 +29,7 @@ import { defragmentByThreshold, reclaimSpace, watchDefragmentation } from './rul
 import { routeClients } from './rules/targets.ts';
 import type { Settings } from './settings.ts';
 import { type Action, blocked, type Steps, type Wait, wait } from './steps.ts';
-import { type Gauges, gaugesOf, isHealthy, statusOf } from './summary.ts';
+import { type Gauges, gaugesOf, isHealthy, LOOK_FAILS, statusOf } from './summary.ts';
 import { buildView, type FullView, type View } from './view.ts';
 
 type Rule = (view: FullView, layout: Layout) => Steps;
@@ -101,7 +101,7 @@ export function plan(settings: Settings, stored: ClusterRecord, seen: Observatio
 
   const pause = pauseOf(view);
   const actions = pause ? withoutConflicts(proposed.filter(({ despitePause }) => despitePause)) : chosen;
-  const waits = pause ? [blocked(describePause(view, pause))] : pending;
+  const waits = pause ? [blocked(describePause(view, pause)), ...blindSpots(view).map(blocked)] : pending;
   const stalled = !pause && actions.length + waits.length > 0 && view.watch.lasted('unsettled', 'stall');
 
   const record = structuredClone(view.record);
@@ -114,7 +114,8 @@ export function plan(settings: Settings, stored: ClusterRecord, seen: Observatio
   const gauges = gaugesOf(view, stalled);
   // No remedy is tried during a pause, so no patience may run out in it. Hooks time out regardless.
   const timed = Object.entries(view.watch.running);
-  record.since = Object.fromEntries(pause ? timed.filter(([condition]) => condition.startsWith('hook ')) : timed);
+  const runsOn = ([condition]: [string, number]): boolean => condition.startsWith('hook ') || condition === LOOK_FAILS;
+  record.since = Object.fromEntries(pause ? timed.filter(runsOn) : timed);
   return { record, actions, waits, gauges };
 }
 
@@ -131,18 +132,25 @@ function reasonsOf(steps: readonly (Action | Wait)[]): string[] {
   return steps.map(({ reason }) => reason);
 }
 
+function blindSpots({ seen, history }: View): string[] {
+  const { group, reports, inbox, zones, archive, unheard } = seen;
+  return [
+    !group.known && `The Auto Scaling group cannot be seen: ${group.reason}.`,
+    !reports.known && `The agents' reports cannot be read: ${reports.reason}.`,
+    !inbox.known && `The operator's requests cannot be read: ${inbox.reason}.`,
+    !archive.known && history.kind === 'unknown' && `The bucket cannot be read: ${archive.reason}.`,
+    ...Object.entries(zones).map(([name, zone]) => {
+      if (!zone.known) return `Zone ${name} cannot be seen: ${zone.reason}.`;
+      const { impaired } = zone.value;
+      return !impaired.known && `The status checks in ${name} cannot be read: ${impaired.reason}.`;
+    }),
+    !unheard.known && `The leader does not say which members it hears from: ${unheard.reason}.`,
+  ].filter((reason) => reason !== false);
+}
+
 function* stepsFor(view: View): Steps {
-  const { group, reports, inbox, zones, archive, unheard } = view.seen;
-  if (!group.known) yield wait(`The Auto Scaling group cannot be seen: ${group.reason}.`);
-  if (!reports.known) yield wait(`The agents' reports cannot be read: ${reports.reason}.`);
-  if (!inbox.known) yield wait(`The operator's requests cannot be read: ${inbox.reason}.`);
-  if (!archive.known && view.history.kind === 'unknown') yield wait(`The bucket cannot be read: ${archive.reason}.`);
-  for (const [name, zone] of Object.entries(zones)) {
-    if (!zone.known) yield wait(`Zone ${name} cannot be seen: ${zone.reason}.`);
-    else if (!zone.value.impaired.known)
-      yield wait(`The status checks in ${name} cannot be read: ${zone.value.impaired.reason}.`);
-  }
-  if (!unheard.known) yield wait(`The leader does not say which members it hears from: ${unheard.reason}.`);
+  const { group, reports } = view.seen;
+  yield* blindSpots(view).map(wait);
   if (!group.known) return;
 
   const full: FullView = { ...view, group: group.value };

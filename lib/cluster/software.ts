@@ -15,7 +15,7 @@ export type Software = z.infer<typeof softwareSchema>;
 export const lineupSchema = z.looseObject({
   /** What a new member starts with: the oldest that a voter runs. */
   base: softwareSchema,
-  /** `base` has been seen on the voters. Until then it follows the settings. */
+  /** `base` has been seen on the voters. Until then it follows the disks that can be seen, or else the settings. */
   proven: z.boolean(),
   wanted: softwareSchema,
 });

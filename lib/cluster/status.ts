@@ -43,6 +43,8 @@ export const statusSchema = z.looseObject({
   /** The members that are out of reach could form a quorum, so a reseed needs `unfenced`. */
   needsUnfenced: z.boolean().optional(),
   alarms: z.array(z.string()).optional(),
+  /** The last try at comparing the members' data. */
+  comparison: z.looseObject({ at: z.iso.datetime(), problem: z.string().nullable() }).optional(),
   paused: pauseSchema.optional(),
   /** Absent when every voter runs the configured version and flags. */
   rollout: z.looseObject({ state: z.enum(['rolling', 'halted', 'refused', 'ignored']), detail: z.string() }).optional(),

@@ -1,10 +1,10 @@
+import { comparisonOf, divergenceOf } from './divergence.ts';
 import { needsUnfenced } from './fencing.ts';
 import { countIn } from './layout.ts';
 import { holdsQuorum, possibleVoters, quorumOf } from './quorum.ts';
 import type { ClusterRecord } from './record.ts';
 import { isReplacing } from './reseed.ts';
 import { backupOf } from './rules/backups.ts';
-import { divergenceOf } from './rules/eviction.ts';
 import { pauseOf } from './rules/operator.ts';
 import { isBlind, needsReseed } from './rules/quorum-loss.ts';
 import { rolloutStatusOf } from './rules/rollout.ts';
@@ -47,6 +47,7 @@ const RESEED_NEWS = 15 * 60_000;
 export function statusOf(view: View, next: ClusterRecord, waitingFor: string[]): Status {
   const { settings, record, quorum } = view;
   const { generation } = record;
+  const comparison = comparisonOf(view);
   const head = Math.max(0, ...view.seats.map(({ vitals }) => vitals?.applied ?? 0));
   return {
     ...record.status,
@@ -83,6 +84,7 @@ export function statusOf(view: View, next: ClusterRecord, waitingFor: string[]):
     lastReseed: next.lastReseed,
     needsUnfenced: needsUnfenced(view),
     alarms: alarmsOf(view),
+    comparison: comparison && { at: new Date(comparison.at).toISOString(), problem: comparison.problem ?? null },
     paused: pauseOf(view),
     rollout: rolloutStatusOf(view),
     observedAt: new Date(view.now).toISOString(),
@@ -120,13 +122,15 @@ export function gaugesOf(view: View, stalled: boolean): Gauges {
   };
 }
 
+export const LOOK_FAILS = 'a look fails';
+
 export function isHealthy(view: View): boolean {
   const { voters, strays, settings, watch } = view;
   const { inbox, targets } = view.seen;
   const { seats: diverged, split } = divergenceOf(view);
   if (alarmsOf(view).length > 0 || split || diverged.length > 0) return false;
   // The members can serve without these, but a new voter would get no clients, and a request no answer.
-  if (!(inbox.known && targets.known) && watch.lasted('a look fails', 'missing')) return false;
+  if (!(inbox.known && targets.known) && watch.lasted(LOOK_FAILS, 'missing')) return false;
   const complete = voters.length >= settings.size && strays.every(({ learner }) => learner);
   return complete && voters.every(({ serving, gone, host }) => serving && !gone && host && host.life !== 'dead');
 }

@@ -83,6 +83,8 @@ export const PRODUCTION_TIMERS = {
   compaction: 2 * SECOND,
   /** Deadline of one member's hash of its keys and values. */
   hash: MINUTE,
+  /** The pause after a comparison of the members that failed, or found no majority. */
+  compareAgain: 5 * MINUTE,
   /** How long the controller may have something to do or wait for, without a break, before that is an alarm. */
   stall: 30 * MINUTE,
   /** How long admin waits for a new observation, to answer `plan`. */

@@ -31,6 +31,11 @@ export async function janitor(
 
 /** The controller judges a change of the version, since only it knows what the members run. */
 function objectionTo(before: JanitorProperties, after: JanitorProperties): string | undefined {
+  // Without `Arch`, the stack is of a release whose volumes do not say what they ran, and which rolled nothing in place.
+  const [from, to] = [before, after].map(({ EtcdVersion }) => EtcdVersion.split('.', 2).join('.'));
+  if (!before.Arch && from !== to) {
+    return `etcd cannot go from ${before.EtcdVersion} to ${after.EtcdVersion} in the deploy that upgrades etcd-warden. Deploy that with etcdVersion ${before.EtcdVersion} first`;
+  }
   // A member that moves to a new instance takes its release along, and needs an archive of it that runs there.
   const own = [before, after].some(({ Mirror }) => Mirror?.Url.startsWith(S3));
   if (before.Arch && before.Arch !== after.Arch && (own || before.EtcdVersion !== after.EtcdVersion)) {

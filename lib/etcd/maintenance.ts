@@ -17,13 +17,20 @@ export async function authStatus(client: Etcd3): Promise<{ header: IResponseHead
   return { header, auth: { enabled, revision: Number(authRevision) } };
 }
 
+/**
+ * A member that has not restarted since it compacted up to a revision answers for that one from a cache, in other
+ * terms. On an idle cluster that is the present revision, so the present is asked for as 0, which is never cached.
+ */
 export async function digestAt(client: Etcd3, revision: number): Promise<Digest> {
+  type Answer = { header: IResponseHeader; hash: number; compact_revision: string };
+  const ask = (at: number): Promise<Answer> => rawCall(client, 'Maintenance', 'HashKV', { revision: at });
+  const isPresent = ({ header }: { header: IResponseHeader }): boolean => Number(header.revision) === revision;
   try {
-    type Answer = { hash: number; compact_revision: string };
-    const { hash, compact_revision } = await rawCall<Answer>(client, 'Maintenance', 'HashKV', { revision });
+    const present = isPresent(await client.maintenance.status()) ? await ask(0) : undefined;
+    const { hash, compact_revision } = present && isPresent(present) ? present : await ask(revision);
     return { compactedAt: Number(compact_revision), hash: `${hash}` };
   } catch (error) {
-    if (/has been compacted|future revision/.test(refusalOf(error) ?? '')) return 'lacking';
+    if (refusalOf(error)?.includes('future revision')) return 'lacking';
     throw error;
   }
 }

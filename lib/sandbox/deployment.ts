@@ -82,6 +82,11 @@ export class Deployment extends ClusterHandle {
     this.account.model.call('UpdateAutoScalingGroup', { AutoScalingGroupName: group, MinSize: min, MaxSize: max });
   }
 
+  /** What the functions were first deployed with. */
+  get environment(): NodeJS.ProcessEnv {
+    return this.#environment(this.#input);
+  }
+
   #environment(settings: object): NodeJS.ProcessEnv {
     return { ...this.account.environment, [SETTINGS_VARIABLE]: JSON.stringify(settings) };
   }

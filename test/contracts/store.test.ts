@@ -87,3 +87,32 @@ describe.each(Object.entries(tables))('%s', (_, open) => {
     expect(table.wakes).toBe(1);
   });
 });
+
+test("the operator's controls are written only over their stamp, and wake the controller as a request to look does", async () => {
+  const table = await tables.DynamoDB();
+  const controls = (stamp) => ({ format: 1, stamp, replace: [stamp] });
+  expect(await table.store.writeControls(controls('a'), undefined)).toBe('written');
+  expect(await table.store.writeControls(controls('b'), undefined)).toBe('conflict');
+  expect(await table.store.writeControls(controls('b'), 'a')).toBe('written');
+  expect(await table.store.writeControls(controls('c'), 'a')).toBe('conflict');
+  expect(await table.store.readInbox()).toMatchObject({ controls: controls('b'), request: undefined });
+  expect(table.wakes).toBe(2);
+  await table.store.wakeController();
+  await table.store.wakeController();
+  expect(table.wakes).toBe(4);
+});
+
+test('the history gives the newest decisions, oldest first, and wakes nobody', async () => {
+  const table = await tables.DynamoDB();
+  const at = (day) => `2030-01-0${day}T00:00:00.000Z`;
+  const read = async (limit, since?) => (await table.store.readDecisions(limit, since)).map(({ reason }) => reason);
+  expect(await read(5)).toEqual([]);
+  for (const day of [2, 1, 3])
+    await table.store.addDecisions(
+      `${at(day)} 0`,
+      ['a', 'b'].map((it) => ({ at: at(day), reason: day + it })),
+    );
+  expect(await read(3)).toEqual(['2b', '3a', '3b']);
+  expect(await read(50, at(2))).toEqual(['2a', '2b', '3a', '3b']);
+  expect(table.wakes).toBe(0);
+});

@@ -271,6 +271,13 @@ test('a change that would strand a seat is refused, unless it is the way back', 
   expect(
     await send('janitor', 'Update', JANITOR, { ...JANITOR, Arch: undefined, EtcdVersion: '3.5.30' }),
   ).toMatchObject({ Status: 'SUCCESS' });
+  const upgrade = await send(
+    'janitor',
+    'Update',
+    { ...JANITOR, EtcdVersion: '3.6.14' },
+    { ...JANITOR, Arch: undefined },
+  );
+  expect(upgrade).toMatchObject({ Status: 'FAILED', Reason: expect.stringMatching(/in the deploy that upgrades/) });
   const move = (...Network) => send('janitor', 'Update', { ...JANITOR, Network }, JANITOR);
   expect(await move('sg-1', 'subnet-1', 'subnet-2')).toMatchObject({ Status: 'SUCCESS' });
   expect(await move('sg-2', 'subnet-1')).toMatchObject({

@@ -23,3 +23,15 @@ export function hollowRelease(version, { top = '.', tools = TOOLS, exit = 0 } = 
   for (const tool of tools) writeFileSync(join(folder, top, tool), script);
   return packRelease({ folder, version }, [top]);
 }
+
+/** Real etcd under another version's name. It exits at once while the poison file exists. */
+export function wrappedRelease(real, version, poison = '/nonexistent') {
+  const folder = scratch();
+  const preamble = `[ "$1" = --version ] && echo "etcd Version: ${version}" && exit\n[ -e "${poison}" ] && echo poisoned >&2 && exit 1`;
+  for (const tool of TOOLS)
+    writeFileSync(
+      join(folder, tool),
+      `#!/bin/sh\n${tool === 'etcd' ? preamble : ''}\nexec "${join(real.folder, tool)}" "$@"\n`,
+    );
+  return packRelease({ folder, version });
+}

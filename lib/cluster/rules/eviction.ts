@@ -1,3 +1,4 @@
+import { divergenceOf } from '../divergence.ts';
 import { objectionToRemoving } from '../gate.ts';
 import { countIn, type Layout } from '../layout.ts';
 import type { Member } from '../record.ts';
@@ -5,7 +6,7 @@ import { reseedCommand } from '../reseed.ts';
 import type { SeatView } from '../seat-view.ts';
 import { urlOf } from '../settings.ts';
 import { act, blocked, both, DISRUPTION, type Edit, editSeat, MEMBERSHIP, type Steps, wait } from '../steps.ts';
-import type { FullView, View } from '../view.ts';
+import type { FullView } from '../view.ts';
 import { awaitBackup } from './backups.ts';
 import { handOver } from './leadership.ts';
 import { canRunLearner, isReadyForFirstStart } from './orders.ts';
@@ -47,24 +48,15 @@ export function* evictLostVoters(view: FullView): Steps {
   }
 }
 
-/** The backup function's last comparison, unless it was of another generation or its outliers have gone. */
-export function divergenceOf({ seen: { inbox }, record, voters }: View): { seats: SeatView[]; split: boolean } {
-  const comparison = inbox.known ? inbox.value.backups?.comparison : undefined;
-  const { generation } = record;
-  if (generation?.state !== 'open' || comparison?.clusterId !== generation.clusterId)
-    return { seats: [], split: false };
-  return {
-    seats: voters.filter(({ member }) => comparison.diverged.includes(member?.id ?? '')),
-    split: comparison.split,
-  };
-}
-
 /** It gives clients wrong answers, so it does not wait for a replacement. Its data is set aside when it joins afresh. */
 export function* evictDiverged(view: FullView): Steps {
   if (!view.quorum) return;
   const { seats, split } = divergenceOf(view);
-  // With two outliers among five, the second stays until the first has been made up for.
-  const [{ member } = { member: undefined }] = seats;
+  // With two outliers among five, the second stays until the first has been made up for. A learner copies the leader's data.
+  const leader = seats.find((seat) => seat.member?.id === view.quorum?.leaderId);
+  const transfer = leader && handOver(view, leader);
+  if (transfer) return yield transfer;
+  const member = seats[0]?.member;
   if (member && view.voters.length >= view.settings.size)
     yield* evict(view, member, "its data differs from the majority's");
   else if (split) {

@@ -1,3 +1,4 @@
+import { divergenceOf } from '../divergence.ts';
 import type { SeatView } from '../seat-view.ts';
 import { urlOf } from '../settings.ts';
 import { type Action, act, DISRUPTION } from '../steps.ts';
@@ -12,7 +13,8 @@ export function leaderLast(view: FullView, seats: readonly SeatView[]): SeatView
 export function handOver(view: FullView, seat: SeatView): Action | undefined {
   const { address } = seat.stored;
   if (!seat.serving || !address || seat.member?.id !== view.quorum?.leaderId) return undefined;
-  const heirs = view.voters.filter((other) => other !== seat && other.serving && !other.gone);
+  const unfit = [seat, ...divergenceOf(view).seats];
+  const heirs = view.voters.filter((other) => !unfit.includes(other) && other.serving && !other.gone);
   const heir = heirs.find((other) => !other.host?.leaving) ?? heirs[0];
   if (!heir?.member || view.watch.lasted(`hand-over ${seat.name}`, 'leaderMove')) return undefined;
   return act(`Move leadership from ${seat.name} to ${heir.name}.`, [DISRUPTION, seat.name], {

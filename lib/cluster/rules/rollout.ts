@@ -8,13 +8,11 @@ import { act, blocked, both, DISRUPTION, type Steps, wait } from '../steps.ts';
 import type { FullView, View } from '../view.ts';
 import { awaitBackup } from './backups.ts';
 import { handOver, leaderLast } from './leadership.ts';
-import { editRollout, orderChange, ROLLOUT, takeBack, watchTrial } from './trial.ts';
+import { describeNoWayBack, editRollout, mayRun, orderChange, ROLLOUT, takeBack, watchTrial } from './trial.ts';
 
 /** The voters that are known to run something other than what the settings ask for. */
 function behind({ voters, lineup }: View): SeatView[] {
-  return voters.filter(
-    ({ onDisk, member, software }) => onDisk === member?.id && !isSameSoftware(software, lineup.wanted),
-  );
+  return voters.filter(({ software }) => software && !isSameSoftware(software, lineup.wanted));
 }
 
 export function rolloutStatusOf(view: View): Status['rollout'] {
@@ -69,6 +67,7 @@ function* changeNext(view: FullView, rollout: Rollout): Steps {
   const broken = left.find((seat) => keepsExiting(view, seat));
   const seat = broken ?? (isCalm(view) ? leaderLast(view, left) : undefined);
   if (!seat?.host || !seat.member) return yield wait('The rollout waits until the cluster is whole.');
+  if (!mayRun(view, seat, to)) return yield blocked(describeNoWayBack(view, seat));
 
   const unready = (broken ? [broken] : left).find(
     ({ host }) => host?.report?.prepared?.release !== releaseId(to.release) || host.report.prepared.error,

@@ -1,10 +1,19 @@
 import type { RunOrder } from '../assignment.ts';
 import { objectionToStopping } from '../gate.ts';
 import { mayBeServing } from '../report.ts';
-import { isReplacing } from '../reseed.ts';
+import { isReplacing, reseedCommand } from '../reseed.ts';
 import type { SeatView } from '../seat-view.ts';
-import { type Change, describeChange, isSameMinor, isSameSoftware, type Rollout } from '../software.ts';
-import { type Action, act, assign, despitePause, type Edit, type Steps, wait } from '../steps.ts';
+import {
+  type Change,
+  compareReleases,
+  describeChange,
+  isSameMinor,
+  isSameSoftware,
+  type Rollout,
+  type Software,
+} from '../software.ts';
+import { type Action, act, assign, blocked, despitePause, type Edit, type Steps, wait } from '../steps.ts';
+import type { Timers } from '../timers.ts';
 import type { FullView } from '../view.ts';
 import { pauseOf } from './operator.ts';
 import { standing } from './orders.ts';
@@ -42,7 +51,7 @@ export function* watchTrial(view: FullView, trial: Change): Steps {
   const changed = isSameSoftware(seat.software, to);
   if (changed && host?.report?.lost?.id === memberId) return yield halt(host.report.lost.reason);
   const order = host?.assignment;
-  if (host?.life !== 'running' || order?.kind !== 'run' || !host.report)
+  if (host?.life !== 'running' || order?.kind !== 'run' || !host.report || !seat.onDisk)
     return yield wait(`The rollout waits for ${name} to run again.`);
 
   if (!changed) {
@@ -56,29 +65,49 @@ export function* watchTrial(view: FullView, trial: Change): Steps {
     return;
   }
 
-  const state = host.report.etcd;
-  const lasted = (timer: 'memberHung' | 'memberStart'): boolean => view.watch.lasted(`trial ${name} ${host.id}`, timer);
-  const overdue = lasted(state === 'failing' ? 'memberHung' : 'memberStart');
+  const { etcd: state, lastError } = host.report;
+  const lasted = (what: string, timer: keyof Timers): boolean => view.watch.lasted(`${what} ${name} ${host.id}`, timer);
+  const exiting = state === 'failing' || (state === 'starting' && lastError !== undefined);
+  const keepsExiting = exiting && lasted('exits on trial', 'memberHung') && state === 'failing';
+  const overdue = lasted('trial', 'memberStart') || keepsExiting;
   // A member that awaits its peers is not at fault, nor one that only the controller cannot reach.
   const atFault = view.quorum ? seat.down : state === 'failing' || (view.voters.length === 1 && !mayBeServing(state));
-  if (seat.serving && host.answered && view.watch.lasted(`soak ${name} ${host.id}`, 'soak'))
+  // If its peers exit too, it can serve only once they have had the change.
+  const peersExit = !view.quorum && view.voters.some((it) => it !== seat && it.host?.report?.etcd === 'failing');
+  const awaitsPeers = !view.quorum && !exiting && (state === 'starting' || state === 'no-quorum');
+  if (seat.serving && host.answered && lasted('soak', 'soak'))
     yield end(`Note that ${name} serves with ${describeChange(from, to)}.`);
-  else if (overdue && atFault) yield halt(host.report.lastError ?? `its agent last saw etcd ${state}`);
+  else if (awaitsPeers && host.answered && lasted('awaits peers', 'memberHung') && peersExit)
+    yield end(`Note that ${name} runs with ${describeChange(from, to)}, while other members keep exiting.`);
+  else if (overdue && atFault) yield halt(lastError ?? `its agent last saw etcd ${state}`);
   else yield wait(`The rollout waits for ${name} to serve steadily with ${describeChange(from, to)}.`);
 }
 
-/**
- * Puts the member that halted the rollout back on what it ran before. Returns whether that is under way.
- * Once every voter has run a new minor version, etcd may have raised the cluster's own, and then refuses the old.
- */
+/** Once every voter has run a new minor version, etcd may have raised the cluster's own, and then refuses the old. */
+export function mayRun({ voters }: FullView, seat: SeatView, next: Software): boolean {
+  const { software } = seat;
+  if (!software || isSameMinor(software, next) || compareReleases(software, next) < 0) return true;
+  return voters.some((other) => other !== seat && other.software && isSameMinor(other.software, next));
+}
+
+export function describeNoWayBack({ settings }: FullView, { name, software }: SeatView): string {
+  return (
+    `${name} may have run etcd ${software?.release?.version}, whose data an earlier minor version cannot read. Deploy a ` +
+    `release of that minor version that works, or go back to the backup from before the rollout: ${reseedCommand(settings.cluster, '--from BACKUP_ID')}`
+  );
+}
+
+/** Puts the member that halted the rollout back on what it ran before. Returns whether that is under way. */
 export function* takeBack(view: FullView, { memberId, from, to }: Change): Steps<boolean> {
   const seat = view.voters.find(({ member }) => member?.id === memberId);
   if (!seat?.host || seat.serving || seat.gone || !isSameSoftware(seat.software, to)) return false;
   const { host } = seat;
-  const others = view.voters.filter((other) => other !== seat);
-  const heldBack = others.length === 0 || others.some(({ software }) => software && isSameMinor(software, from));
   const order = orderChange(view, seat, { change: from });
-  if (!order || !(heldBack || isSameMinor(from, to)) || mayBeServing(host.report?.etcd ?? 'unknown')) return false;
+  if (!order || mayBeServing(host.report?.etcd ?? 'unknown')) return false;
+  if (!mayRun(view, seat, from)) {
+    if (!view.quorum) yield blocked(describeNoWayBack(view, seat));
+    return false;
+  }
   yield host.answered && !(host.assignment?.change && host.report?.problem)
     ? act(`Take ${seat.name} back to what it ran before.`, [ROLLOUT, seat.name, host.id], { edit: order })
     : wait(`${seat.name} is being taken back to what it ran before.`);
