@@ -49,7 +49,7 @@ class Agent {
   /** The number of the order that `#result` is about. */
   #answered = 0;
   #readAt = Number.NEGATIVE_INFINITY;
-  #busyUntil = 0;
+  #changedAt = Number.NEGATIVE_INFINITY;
   #written = { text: '', at: 0 };
   #lastOrder: number | undefined;
 
@@ -85,17 +85,20 @@ class Agent {
     const { clock } = this.#ports;
     const { timers } = this.#context.settings;
     const changed = (report: Report): boolean => JSON.stringify(report) !== this.#written.text;
+    // A clock that is set back must not put the next read or heartbeat off by as much.
+    const since = (time: number): number => Math.abs(clock.now() - time);
+    const busy = (): boolean => since(this.#changedAt) < timers.agentBusyFor;
 
     let report = await this.#look();
-    if (changed(report) || clock.now() < this.#busyUntil || clock.now() - this.#readAt >= timers.agentRestPoll) {
+    if (changed(report) || busy() || since(this.#readAt) >= timers.agentRestPoll) {
       await this.#followInstructions();
       report = await this.#look();
     }
     if (changed(report)) {
-      this.#busyUntil = clock.now() + timers.agentBusyFor;
+      this.#changedAt = clock.now();
       await this.#write(report, 'change');
-    } else if (clock.now() - this.#written.at >= timers.agentHeartbeat) await this.#write(report, 'heartbeat');
-    return clock.now() < this.#busyUntil ? timers.agentBusyPoll : timers.agentLook;
+    } else if (since(this.#written.at) >= timers.agentHeartbeat) await this.#write(report, 'heartbeat');
+    return busy() ? timers.agentBusyPoll : timers.agentLook;
   }
 
   /** Acts only on what it has just read. With no assignment, or an outdated one, it changes nothing. */

@@ -45,7 +45,9 @@ export class Shelf {
     const { clock, log } = this.#ports;
     const slot = this.#slots.get(releaseId(release)) ?? { failures: 0, retryAt: Number.NEGATIVE_INFINITY };
     this.#slots.set(releaseId(release), slot);
-    if (clock.now() < slot.retryAt) return slot;
+    const left = slot.retryAt - clock.now();
+    // Any other wait beyond the longest pause comes from a clock that was set back.
+    if (left === Number.POSITIVE_INFINITY || (left > 0 && left <= this.#timers.jobBackoff)) return slot;
     slot.retryAt = Number.POSITIVE_INFINITY;
     this.#ports.install(release).then(
       (installed) => Object.assign(slot, { installed, error: undefined }),
