@@ -29,7 +29,7 @@ export function layoutOf(view: FullView): Layout {
   const outgoing = view.voters.find(
     (seat) => seat.stored.replace && seat.visible && !stranded.includes(seat) && kept >= view.settings.size,
   );
-  const spreadTo = outgoing ? [outgoing.zone] : zonesToSpreadTo(view);
+  const spreadTo = outgoing ? zonesToReplaceIn(view, outgoing) : zonesToSpreadTo(view);
   const whySpread = outgoing ? `an operator wants ${outgoing.name} replaced` : 'one zone holds a majority';
   const wanted = view.settings.size + (spreadTo.length > 0 ? 1 : 0);
   return { stranded, homeless, spreadTo, whySpread, shortfall: wanted - kept };
@@ -68,6 +68,14 @@ function isCutOff(view: FullView, seat: SeatView): boolean {
   const { host } = seat;
   const usable = host && host.life !== 'unknown' && host.phase !== 'outside' && !host.leaving;
   return seat.down && !seat.gone && !usable && supplyIn(view, seat.zone).length === 0;
+}
+
+/** Any zone that leaves the spread no worse. The group launches in its emptiest, and cannot always be led to another. */
+function zonesToReplaceIn({ settings, seen, voters }: FullView, outgoing: SeatView): string[] {
+  const others = voters.filter((seat) => seat !== outgoing);
+  return settings.subnets
+    .map(({ zone }) => zone)
+    .filter((zone) => seen.zones[zone]?.known && countIn(others, zone) <= countIn(others, outgoing.zone));
 }
 
 function zonesToSpreadTo(view: FullView): string[] {
