@@ -1,6 +1,6 @@
 import { identityOf, type OpenGeneration } from './generation.ts';
 import { allVisible, knownInventories, membershipOf, type Observation, type Part, type Phase } from './observation.ts';
-import type { ClusterRecord, Member, Seat } from './record.ts';
+import { type ClusterRecord, draftOf, type Member, type Seat } from './record.ts';
 import { markedMember, markerIn } from './report.ts';
 import { isReplacing } from './reseed.ts';
 import { type Settings, urlOf } from './settings.ts';
@@ -12,7 +12,7 @@ const LEAVING: readonly Phase[] = ['terminating', 'terminate-hook', 'retained', 
  * the record, so this same path rebuilds one that is missing or was restored from an old backup.
  */
 export function learn(settings: Settings, stored: ClusterRecord, seen: Observation): ClusterRecord {
-  const record = structuredClone(stored);
+  const record = draftOf(stored);
   const lastLook = Date.parse(record.status?.observedAt ?? '');
   // A condition has lasted only for as long as someone was watching it.
   if (!(Math.abs(seen.now - lastLook) <= settings.timers.observationStale)) record.since = {};

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { assignmentSchema, certificatesSchema } from './assignment.ts';
 import { manifestSchema } from './backup.ts';
 import { pauseSchema } from './controls.ts';
+import { copyOf } from './copy.ts';
 import { generationSchema } from './generation.ts';
 import { jobSchema } from './job.ts';
 import { messageOf, parse } from './parse.ts';
@@ -125,6 +126,24 @@ export function parseRecord(item: Record<string, unknown>, cluster: string): Clu
   throw new RefusedRecordError(
     `The record belongs to cluster ${record.cluster}, not ${cluster}. It was left as it is. Give each cluster its own table.`,
   );
+}
+
+/** A copy to edit. What is not copied here, such as the status or an order, is shared, and may only be replaced. */
+export function draftOf(record: ClusterRecord): ClusterRecord {
+  const { assignments, certificates, jobs, seats, unresolved, dismissed, reseed, loan, rollout } = record;
+  return {
+    ...record,
+    seats: copyOf(seats),
+    reseed: copyOf(reseed),
+    loan: copyOf(loan),
+    rollout: rollout && { ...rollout },
+    unresolved: { ...unresolved },
+    dismissed: { ...dismissed },
+    assignments: { ...assignments },
+    certificates: { ...certificates },
+    jobs: { ...jobs },
+    heartbeats: { ...record.heartbeats },
+  };
 }
 
 export function emptyRecord(cluster: string): ClusterRecord {

@@ -17,6 +17,8 @@ import type { Cloud, PartQuery, Ports } from './ports.ts';
 type Parts = Pick<ZoneInventory, 'volumes' | 'interfaces'>;
 type ByZone<T> = Record<string, Seen<T>>;
 
+const NOT_ASKED: Seen<never> = { known: false, reason: 'it was not asked' };
+
 /**
  * Looks at everything once. It never fails: what cannot be seen is unknown.
  * etcd is asked last, so that the member list is no older than any report, and is fresh for the gate.
@@ -55,7 +57,7 @@ export async function observe(
     look(() => store.readReports(instances.map(([id]) => id))),
     lookByZone(visible, together, (zones) => listMachines(cloud, instances, doubtful, zones)),
     // After the inbox, so that it has any backup that the inbox says was taken.
-    look(() => (reseed && generation ? archive.stock(generation) : Promise.reject(new Error('it was not asked')))),
+    reseed && generation ? look(() => archive.stock(generation)) : NOT_ASKED,
   ]);
 
   const zones: ByZone<ZoneInventory> = {};
@@ -126,7 +128,8 @@ async function listMachines(
   const machines = idsIn(zones).length > 0 ? await cloud.machines(idsIn(zones)) : [];
   const suspects = machines.filter(({ id, state }) => state === 'running' && doubtful.includes(id)).map(({ id }) => id);
   const impaired = await look(async () => (suspects.length > 0 ? cloud.impaired(suspects) : []));
-  return (zone) => ({ machines: machines.filter(({ id }) => idsIn([zone]).includes(id)), impaired });
+  const zoneOf = new Map(instances);
+  return (zone) => ({ machines: machines.filter(({ id }) => zoneOf.get(id) === zone), impaired });
 }
 
 async function lookAtEtcd(

@@ -1,7 +1,7 @@
 import type { Observation } from '../cluster/observation.ts';
 import { messageOf } from '../cluster/parse.ts';
 import { type Plan, plan } from '../cluster/planner.ts';
-import { type ClusterRecord, RefusedRecordError } from '../cluster/record.ts';
+import { type ClusterRecord, draftOf, RefusedRecordError } from '../cluster/record.ts';
 import type { Settings } from '../cluster/settings.ts';
 import { doubted, essenceOf, unobservedStatus } from '../cluster/status.ts';
 import { perform } from './act.ts';
@@ -94,7 +94,7 @@ async function converge(settings: Settings, ports: Ports, lock: Lock, journal: J
     const edits = outcomes.flatMap((outcome) => (outcome.ok ? outcome.edits : []));
     const progress = journal.note(next, outcomes);
     if (edits.length > 0) {
-      const edited = structuredClone(explained());
+      const edited = draftOf(explained());
       for (const edit of edits) edit(edited);
       await save(edited);
     }

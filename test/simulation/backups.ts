@@ -7,6 +7,7 @@ import { DB, WAL } from './etcd-model.ts';
 const AUTH = { enabled: false, revision: 1 };
 const GOOD = 'good';
 const SHIPPING = 2000;
+const NOTHING = Buffer.alloc(0);
 
 /**
  * The bucket, the real backup function, and models of the log shipper and of the agent's jobs. A snapshot is
@@ -18,11 +19,13 @@ export class SimBackups {
   down = false;
   /** How long a snapshot, a salvage or a restore takes. */
   duration = 500;
+  publishedAt = 0;
   #sim;
   objects;
   /** For what the simulation itself reads and writes. */
   catalog;
   #catalogOfFunction;
+  #store;
   #shipped = new Map();
   #shippedAt = 0;
 
@@ -30,7 +33,8 @@ export class SimBackups {
     this.#sim = sim;
     this.objects = memoryObjects(sim.clock.now, this.contents);
     this.catalog = this.catalogOver(this.objects);
-    this.#catalogOfFunction = this.catalogOver(sim.network.port('backup', this.objects));
+    this.#store = sim.network.port('backup', 'table', sim.table.store);
+    this.#catalogOfFunction = this.catalogOver(sim.network.port('backup', 'bucket', this.objects));
   }
 
   catalogOver(objects) {
@@ -53,7 +57,7 @@ export class SimBackups {
     };
     const etcd = {
       look: async (url) => serving(url),
-      digest: async (_url, revision) => ({ compactedAt: 0, hash: `${revision}` }),
+      digest: async (url, revision) => ({ compactedAt: 0, hash: `${revision} ${sim.etcd.reach(url).data?.taint}` }),
       backUp: async ({ url, clusterId }, occasion) => {
         const { revision } = serving(url);
         await sim.clock.sleep(this.duration);
@@ -61,9 +65,8 @@ export class SimBackups {
         return this.#publish(catalog, occasion, revision);
       },
     };
-    const store = sim.network.port('backup', sim.table.store);
     const ports = {
-      store,
+      store: this.#store,
       catalog,
       etcd,
       clock: sim.clock,
@@ -75,25 +78,29 @@ export class SimBackups {
     });
   }
 
-  /** The shipper beside each leader. */
+  /** The shipper beside each leader. It lengthens its one segment, so that the bucket stays small. */
   ship() {
-    const { etcd, clock } = this.#sim;
-    if (this.down || clock.now() - this.#shippedAt < SHIPPING) return;
+    const { etcd, clock, weather } = this.#sim;
+    if (this.down || weather.isOut('bucket') || clock.now() - this.#shippedAt < SHIPPING) return;
     this.#shippedAt = clock.now();
-    for (const cluster of etcd.clusters.values()) {
-      const { token, acknowledged: last, start, served, leader } = cluster;
-      const first = (this.#shipped.get(token) ?? start) + 1;
-      if (!served || !leader || last < first) continue;
-      if (!this.#shipped.has(token)) this.invoke();
-      this.#shipped.set(token, last);
-      void this.catalog.addSegment({ token, first, last, at: clock.now() }, Buffer.alloc(0));
+    for (const { token, acknowledged: last, start, served, leader } of etcd.clusters.values()) {
+      if (!served || !leader) continue;
+      const before = this.#shipped.get(token);
+      if (last <= (before?.last ?? start)) continue;
+      if (!before) this.invoke();
+      const first = before && !this.contents.delete(before.key) ? before.last + 1 : (before?.first ?? start + 1);
+      const put = (key, body) => {
+        this.contents.set(key, { body, modifiedAt: clock.now() });
+        this.#shipped.set(token, { first, last, key });
+      };
+      void this.catalogOver({ put }).addSegment({ token, first, last, at: clock.now() }, NOTHING);
     }
   }
 
   /** `alive` never returns once the host's agent is dead. */
   workshop(host, alive) {
     const sim = this.#sim;
-    const catalog = this.catalogOver(sim.network.port('agent', this.objects));
+    const catalog = this.catalogOver(sim.network.port(host.id, 'bucket', this.objects));
     const work = async ({ signal }, { volumeId }) => {
       await sim.clock.sleep(this.duration, signal);
       await alive();
@@ -107,7 +114,7 @@ export class SimBackups {
         const wal = (await work(bench, job)).get(WAL);
         if (!wal || wal === 'garbage') throw new DamageError('its log is damaged');
         const occasion = { generation: job.generation, reason: 'survivor', survivor: job.seat };
-        await this.#publish(catalog, occasion, JSON.parse(wal).index);
+        await this.#publish(catalog, occasion, wal.index, host.now());
       },
       restore: async (bench, job) => {
         const { source, generation, floor, address } = job;
@@ -119,23 +126,25 @@ export class SimBackups {
           if (body?.toString() !== GOOD) throw new DamageError('its content does not match its SHA-256');
           revision = toRevision ?? (await catalog.reachFrom(backup));
         }
-        const backup = await this.#publish(catalog, { generation, reason: 'reseed' }, floor);
+        const backup = await this.#publish(catalog, { generation, reason: 'reseed' }, floor, host.now());
         const files = await work(bench, job);
         const peerUrl = `https://${address}:${sim.settings.ports.peer}`;
         const data = sim.etcd.found(generation.token, peerUrl, { floor, source, revision });
-        files.set(WAL.replace('etcd', 'staged'), JSON.stringify(data)).set(DB.replace('etcd', 'staged'), '');
+        files
+          .set(WAL.replace('etcd', 'staged'), { ...data, volumeId: job.volumeId })
+          .set(DB.replace('etcd', 'staged'), '');
         return { revision, backup, clusterId: data.clusterId, founderId: data.memberId };
       },
     };
   }
 
-  async #publish(catalog, { generation, reason, survivor }, revision) {
-    const now = this.#sim.clock.now();
+  async #publish(catalog, { generation, reason, survivor }, revision, now = this.#sim.clock.now()) {
     const id = catalog.newBackupId(generation.number, now);
     const facts = { revision, auth: AUTH, takenAt: new Date(now).toISOString(), bytes: GOOD.length, sha256: '' };
     const manifest = { format: 1, id, generation, ...facts, reason, survivor };
     await catalog.objects.put(catalog.snapshotKey(id), Buffer.from(GOOD));
     await catalog.addManifest(manifest);
+    this.publishedAt = this.#sim.clock.now();
     return manifest;
   }
 }

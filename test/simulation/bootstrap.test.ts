@@ -13,7 +13,7 @@ test.each(['fail', 'lose-reply', 'late'])(
     // A read that is answered late or never is the same as one that fails.
     const matters = ({ name }) => fate === 'fail' || !/^(Describe|read|probe|unheard|generations)/.test(name);
     for (const index of [...calls.keys()].filter((it) => matters(calls[it]))) {
-      const sim = new Simulation();
+      const sim = new Simulation({ direct: true });
       let struck: string | undefined;
       sim.network.decide = (call) => {
         if (call !== sim.network.calls[index]) return undefined;
@@ -36,7 +36,7 @@ describe('M3: while a call keeps failing', () => {
   // These are made only while something else is under way, and stop with it.
   const incidental = ['DescribeInstanceStatus', 'unheard'];
 
-  test.each(names.filter((name) => ![...recordCalls, ...incidental].includes(name)))(
+  test.each(names.filter((name) => ![...recordCalls, ...incidental, 'addDecisions'].includes(name)))(
     '%s is named, with no claim of health',
     async (name) => {
       const sim = new Simulation();
@@ -56,6 +56,13 @@ describe('M3: while a call keeps failing', () => {
     await sim.until('the call to be named', isWaitingFor(sim, new RegExp(`${name} failed`)));
     await sim.settle();
     expect(sim.status.generation).toBe(1);
+  });
+
+  test('addDecisions leaves a gap in the history, which is logged, and holds nothing up', async () => {
+    const sim = new Simulation();
+    sim.network.decide = ({ name }) => (name === 'addDecisions' ? 'fail' : undefined);
+    await sim.settle(40 * SECOND);
+    expect(logged(sim, /The history has a gap: addDecisions failed/)).not.toEqual([]);
   });
 
   test.each(['readRecord', 'writeRecord'])('%s stops every call that changes something', async (name) => {

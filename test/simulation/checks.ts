@@ -1,123 +1,207 @@
 import { quorumOf } from '../../lib/cluster/quorum.ts';
 import { isReplacing } from '../../lib/cluster/reseed.ts';
 import { WAL } from './etcd-model.ts';
+import { LATEST } from './network.ts';
+import { SECOND } from './scheduler.ts';
 
-/** How long a decision that was sound may take to land: the longest stall or late call, and an agent's poll. */
-const IN_FLIGHT = 45_000;
+/** How long a decision that was sound may take to land: a slow observation, then the latest call. */
+const IN_FLIGHT = LATEST + 20 * SECOND;
 
-/** The promises that concern what the controller and the agents do. etcd's own are in its model. */
+/** The promises that concern what the controller and the agents do. etcd's model has P4, and half of P1. */
 export class Checks {
   /** Set while a fault is being injected, which is nobody's decision. */
   injecting = false;
-  /** When a fault last took a member down. */
-  harmedAt = Number.NEGATIVE_INFINITY;
   removed = [];
   stopped = [];
   /** The clusters that have accepted writes, in order. */
   generations = [];
-  /** What the operator has asked for. */
+  /** The reseeds that the operator has asked for, and the seats to be replaced. */
   requests = [];
+  replaced = new Set();
+  /** When each size, and a scale to zero, was last what the operator wanted. */
+  sizes = new Map();
   #sim;
+  /** By member ID: since when it is down, whether it was taken down on purpose, and when it was last down by a fault. */
+  #members = new Map();
+  /** The instances whose termination the controller has allowed. */
+  #letGo = new Set();
+  #blindSince = undefined;
 
   constructor(sim) {
     this.#sim = sim;
   }
 
-  beforeStop(node) {
-    const { etcd, settings, model } = this.#sim;
-    const open = node.url.endsWith(`:${settings.ports.client}`);
-    if (this.injecting || !open || !etcd.isServing(node) || etcd.memberOf(node).learner) return;
-    this.stopped.push(node.data.memberId);
-    const teardown = model.world.resources.groups[0].DesiredCapacity === 0;
-    const alone = settings.size === 1 && this.#voters(node).length === 1;
-    if (!teardown && !alone && !etcd.clusterOf(node).condemned)
-      this.#requireOthersUp(node, 'stopped', this.#voters(node).length);
+  /** After each step of etcd, and each fault. */
+  afterTick() {
+    const { etcd, clock, controller, settings, group } = this.#sim;
+    const now = clock.now();
+    this.#blindSince = controller.blind ? (this.#blindSince ?? now) : undefined;
+    this.sizes.set(settings.size, now);
+    if (group?.DesiredCapacity === 0) this.sizes.set(0, now);
+    const cluster = this.generations.at(-1);
+    for (const { id, learner } of cluster?.members ?? []) {
+      if (learner) continue;
+      const state = this.#stateOf(id);
+      const node = cluster.nodes.find(({ data }) => data.memberId === id);
+      if (state.downSince !== undefined && !state.takenDown) state.harmedAt = now;
+      if (node && etcd.isServing(node)) Object.assign(state, { downSince: undefined, takenDown: false });
+      else state.downSince ??= now;
+      if (state.downSince !== undefined && !state.takenDown) state.harmedAt = now;
+    }
   }
+
+  #stateOf(id) {
+    if (!this.#members.has(id)) this.#members.set(id, { downSince: undefined, takenDown: false, harmedAt: 0 });
+    return this.#members.get(id);
+  }
+
+  #wasWanted(size, within = IN_FLIGHT) {
+    return this.#sim.clock.now() - (this.sizes.get(size) ?? 0) < within;
+  }
+
+  /** A voter that serves clients, and has given nobody a reason to think otherwise. */
+  #isHealthy(node) {
+    const { etcd, clock } = this.#sim;
+    if (!node.open || node.orphaned || !etcd.isServing(node) || etcd.memberOf(node).learner) return false;
+    return clock.now() - this.#stateOf(node.data.memberId).harmedAt >= IN_FLIGHT;
+  }
+
+  beforeStop(node, { by, grace }) {
+    const sim = this.#sim;
+    const { memberId } = node.data;
+    if (this.injecting || !node.open || !sim.etcd.isServing(node) || sim.etcd.memberOf(node).learner) return;
+    this.stopped.push(memberId);
+    if (!this.#isHealthy(node) || node.cluster.condemned) return;
+    if (by === 'agent' && !node.host.instructions?.assignment)
+      sim.violate(`P9: the agent stopped member ${memberId} without an order`);
+    if (by === 'cloud' && !this.#letGo.has(node.host.id))
+      sim.violate(`P9: the instance of member ${memberId} was terminated without the controller's leave`);
+    if (grace === 0) sim.violate(`P7: member ${memberId} was killed as if it hung`);
+    this.#takeDown(node, 'stopped');
+  }
+
+  beforeEtcdChange(via, call) {
+    const sim = this.#sim;
+    const { cluster } = via;
+    if (call.kind === 'defragment' && this.#isHealthy(via) && !cluster.condemned) this.#takeDown(via, 'defragmented');
+    if (call.kind !== 'remove-member') return;
+    const member = cluster.members.find(({ id }) => id === call.memberId);
+    this.removed.push(member);
+    const node = cluster.nodes.find(({ data }) => data.memberId === member.id);
+    if (!node || !this.#isHealthy(node) || cluster.condemned) return;
+    const voters = this.#votersOf(cluster).length;
+    // An invocation keeps the settings with which it began.
+    const surplus = [...this.sizes.keys()].some(
+      (size) => size > 0 && size < voters && this.#wasWanted(size, 900 * SECOND),
+    );
+    if (!surplus && !node.data.taint && !this.replaced.has(node.name))
+      sim.violate(`P7: member ${member.id} was evicted as if it were dead`);
+    this.#takeDown(node, 'removed');
+  }
+
+  /** Another voter counts as down if that was done on purpose, or has been so for long enough to be known. */
+  #takeDown(node, verb) {
+    const sim = this.#sim;
+    const { memberId } = node.data;
+    const now = sim.clock.now();
+    const others = this.#votersOf(node.cluster).filter(({ id }) => id !== memberId);
+    const down = others.find(({ id }) => {
+      const { downSince, takenDown } = this.#stateOf(id);
+      return takenDown || now - downSince >= IN_FLIGHT;
+    });
+    Object.assign(this.#stateOf(memberId), { downSince: now, takenDown: true });
+    if (this.#wasWanted(0) || (others.length === 0 && this.#wasWanted(1, 900 * SECOND))) return;
+    if (down) sim.violate(`P5: healthy member ${memberId} was ${verb} while ${down.id} was down`);
+    else if (verb !== 'removed' && others.length < quorumOf(others.length + 1))
+      sim.violate(`P5: healthy member ${memberId} was ${verb}, and the other voters are no quorum`);
+  }
+
+  beforeCloudCall(operation, input) {
+    const sim = this.#sim;
+    if (operation === 'DetachVolume' && input.Force && sim.hosts.get(input.InstanceId)?.mounted === input.VolumeId)
+      sim.violate(`P6: mounted ${input.VolumeId} was detached by force`);
+    if (operation === 'DeleteVolume') sim.violate(`P6: ${input.VolumeId} was deleted`);
+    if (operation === 'CompleteLifecycleAction' || operation === 'TerminateInstanceInAutoScalingGroup') {
+      const launched = input.LifecycleHookName?.endsWith('launch') && input.LifecycleActionResult === 'CONTINUE';
+      if (!launched) this.#letGo.add(input.InstanceId);
+    }
+  }
+
+  beforeMove = (content) => {
+    if (content.memberId) content.movedAt = this.#sim.clock.now();
+  };
+
+  /** Only what no client has used may go at once. */
+  beforeDelete = (content) => {
+    const sim = this.#sim;
+    if (!content.memberId || !sim.etcd.clusters.get(content.clusterId).served) return;
+    const now = sim.clock.now();
+    const what = `P6: the data of member ${content.memberId} was deleted`;
+    if (!(now - content.movedAt >= sim.settings.timers.setAside))
+      sim.violate(`${what} without being set aside for long`);
+    else if (!(sim.backups.publishedAt > content.movedAt)) sim.violate(`${what} with no newer backup`);
+  };
 
   beforeWrite(cluster) {
     const sim = this.#sim;
     const last = this.generations.at(-1);
     if (last === cluster) return;
+    const asked = this.requests.filter(({ replaces }) => replaces >= (cluster.served ? cluster : last)?.number);
     if (cluster.served) {
-      if (!this.requests.some(({ unfenced }) => unfenced)) sim.violate('P2: a replaced generation accepts writes');
+      if (!asked.some(({ unfenced }) => unfenced)) sim.violate('P2: a replaced generation accepts writes');
       return;
     }
     this.generations.push(cluster);
     if (!last) return;
     const { seed } = cluster;
     if (!seed) return sim.violate('P3: a second cluster was bootstrapped');
-    if (cluster.start <= last.acknowledged) sim.violate('the revision went back');
+    if (cluster.start <= last.acknowledged) sim.violate('P2: the new generation uses revisions of the old again');
     // Only an operator who names a source, waives fencing or answers a wait accepts a loss.
-    if (this.requests.some(({ source, unfenced, answersWait }) => source || unfenced || answersWait)) return;
+    if (asked.some(({ source, unfenced, answersWait }) => source || unfenced || answersWait)) return;
     if (seed.source.kind !== 'backup') return sim.violate('P3: an empty cluster was seeded unasked');
     // A generation that opened and never served stands between the two, with the same data.
     const origin = [...sim.etcd.clusters.values()].find(({ token }) => token === seed.source.backup.generation.token);
-    if (origin !== last) return origin.served ? sim.violate('an earlier generation was restored unasked') : undefined;
+    if (origin !== last)
+      return origin.served ? sim.violate('P1: an earlier generation was restored unasked') : undefined;
     const newest = Math.max(0, ...this.#survivors(last).map(({ index }) => index));
-    if (seed.revision < newest) sim.violate(`revision ${seed.revision} was restored, and a volume holds ${newest}`);
+    if (seed.revision < newest) sim.violate(`P1: revision ${seed.revision} was restored, and a volume holds ${newest}`);
   }
 
-  /** Only an operator may end a generation that could have come back. */
   afterRecordWrite(before, after) {
+    const sim = this.#sim;
+    const { generation, status } = after;
+    const cluster = sim.etcd.clusters.get(generation?.clusterId);
+    if (cluster) cluster.number = generation.number;
+    if (status?.healthy && Date.parse(status.observedAt) > this.#blindSince + sim.options.functionSkew)
+      sim.violate('P7: status claims health, and the controller cannot reach etcd');
+    // Only an operator may end a generation that could have come back.
     if (!isReplacing(after) || (before && isReplacing(before))) return;
-    const cluster = this.#sim.etcd.clusters.get(after.generation.clusterId);
-    if (!after.reseed.forced && !cluster.condemned && cluster === this.generations.at(-1) && this.canRecover()) {
-      this.#sim.violate('P1: a generation with a surviving majority was fenced unasked');
-    }
+    if (!after.reseed.forced && !cluster.condemned && cluster === this.generations.at(-1) && this.canRecover())
+      sim.violate('P1: a generation with a surviving majority was fenced unasked');
     cluster.condemned = true;
   }
 
   /** What the seats' volumes hold of this cluster, set aside or not. */
   #survivors(cluster) {
-    return [...this.#sim.disks.values()]
-      .flatMap(({ files }) => [...(files ?? [])])
-      .filter(([name, text]) => name.endsWith('.wal') && text.includes(`"${cluster.id}"`))
-      .map(([, text]) => JSON.parse(text));
-  }
-
-  beforeEtcdCall(via, call) {
-    const { etcd } = this.#sim;
-    const cluster = etcd.clusterOf(via);
-    const member = cluster.members.find(({ id }) => id === call.memberId);
-    if (call.kind !== 'remove-member' || !member) return;
-    this.removed.push(member);
-    const node = etcd.connected(cluster).find((it) => it.data.memberId === member.id);
-    if (node && !member.learner && !node.orphaned)
-      this.#requireOthersUp(node, 'removed', this.#voters(node).length - 1);
-  }
-
-  beforeCloudCall(operation, input) {
-    if (operation !== 'DetachVolume' || !input.Force) return;
-    if (this.#sim.hosts.get(input.InstanceId)?.mounted === input.VolumeId) {
-      this.#sim.violate(`P6: mounted ${input.VolumeId} was detached by force`);
-    }
+    return [...this.#sim.disks].flatMap(([id, { files }]) =>
+      [...(files?.values() ?? [])].filter(({ clusterId, volumeId }) => clusterId === cluster.id && volumeId === id),
+    );
   }
 
   /** Whether some majority of the voters still has its data and its addresses, so that the cluster can be expected back. */
   canRecover(without = []) {
+    const { disks, model } = this.#sim;
     const cluster = this.generations.at(-1);
-    const voters = cluster?.members.filter(({ learner }) => !learner) ?? [];
-    const disks = [...this.#sim.disks]
-      .filter(([id]) => !without.includes(id))
-      .map(([, disk]) => disk.files?.get(WAL) ?? '');
-    const addresses = this.#sim.model.world.resources.interfaces.map(({ PrivateIpAddress }) => PrivateIpAddress);
-    const survives = ({ id, peerUrl }) =>
-      addresses.includes(new URL(peerUrl).hostname) && disks.some((wal) => wal.includes(`"${id}"`));
+    const voters = cluster ? this.#votersOf(cluster) : [];
+    const held = [...disks].flatMap(([id, { files }]) =>
+      !without.includes(id) && files?.get(WAL)?.volumeId === id ? files.get(WAL).memberId : [],
+    );
+    const addresses = model.world.resources.interfaces.map(({ PrivateIpAddress }) => PrivateIpAddress);
+    const survives = ({ id, peerUrl }) => addresses.includes(new URL(peerUrl).hostname) && held.includes(id);
     return voters.filter(survives).length >= quorumOf(voters.length);
   }
 
-  #voters(node) {
-    return this.#sim.etcd.clusterOf(node).members.filter(({ learner }) => !learner);
-  }
-
-  #requireOthersUp(node, verb, remaining) {
-    const { etcd, clock } = this.#sim;
-    if (clock.now() - this.harmedAt < IN_FLIGHT) return;
-    const others = etcd.connected(etcd.clusterOf(node)).filter((it) => it !== node && !etcd.memberOf(it).learner);
-    if (others.length < this.#voters(node).length - 1 || others.length < quorumOf(remaining)) {
-      this.#sim.violate(
-        `P5: healthy member ${node.data.memberId} was ${verb} with only ${others.length} other voters up`,
-      );
-    }
+  #votersOf(cluster) {
+    return cluster.members.filter(({ learner }) => !learner);
   }
 }

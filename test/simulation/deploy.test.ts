@@ -43,7 +43,7 @@ test.each([
 ])(
   'an update whose instances %s stops at the first, keeps quorum, and its rollback leaves a working cluster',
   async (_, spoil) => {
-    const sim = await settledSimulation({ latencies: SLOW });
+    const sim = await settledSimulation({ latencies: SLOW, direct: true });
     const old = [...sim.hosts.keys()];
     sim.onBoot = spoil;
     expect(await refresh(sim, (id) => old.includes(id))).toBe(false);

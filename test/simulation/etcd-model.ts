@@ -1,21 +1,29 @@
 import { quorumOf } from '../../lib/cluster/quorum.ts';
+import { compareVersions, quotaOf } from '../../lib/cluster/software.ts';
+import { judge } from './etcd-calls.ts';
 
 export const WAL = 'etcd/member/wal/0.wal';
 export const DB = 'etcd/member/snap/db';
-/** etcd refuses to reconfigure until its peers have been connected for this long. */
-const HEALTH_INTERVAL = 5000;
+const DEFRAGMENTING = 'etcd/member/snap/db.tmp.1';
+/** With these, etcd exits at once, or runs and never answers. */
+export const [BAD_FLAG, MUTE_FLAG] = ['--no-such-flag=true', '--never-answer=true'];
 const ELECTION = 1200;
 const ANNOUNCEMENT_TIMEOUT = 7000;
 
+const minorOf = (version) => version.slice(0, version.lastIndexOf('.'));
+
 /**
- * etcd's membership and quorum rules. A member's log is one number, and a cluster has one member list.
+ * etcd's membership, quorum and space rules. A member's log is one number, and a cluster has one member list.
  * Like etcd, it starts any member on any data: it only notes where that breaks a promise.
  */
 export class EtcdModel {
   clusters = new Map();
   nodes = new Set();
+  /** Each says whether it cuts two hosts off from each other. */
+  partitions = new Set();
   /** New members need a Raft snapshot, and their announcement is lost in it. Real etcd loses it only sometimes. */
   aged = false;
+  defragmentation = 2000;
   #sim;
   /** The highest index that each member ID has held. */
   #held = new Map();
@@ -25,36 +33,49 @@ export class EtcdModel {
   }
 
   /** Returns the process, or the output with which it exits. */
-  start(host, disk, args) {
-    const flags = Object.fromEntries(args.map((arg) => /^--([^=]+)=?(.*)$/.exec(arg).slice(1)));
-    const peerUrl = flags['listen-peer-urls'];
-    if (!host.addresses.has(new URL(peerUrl).hostname)) return 'bind: cannot assign requested address';
+  start(host, disk, args, version) {
+    const flag = (name) => args.findLast((arg) => arg.startsWith(`--${name}=`)).slice(name.length + 3);
+    const peerUrl = flag('listen-peer-urls');
+    if (args.includes(BAD_FLAG)) return 'flag provided but not defined: -no-such-flag';
+    if (!host.addresses.has(peerUrl.slice('https://'.length, peerUrl.lastIndexOf(':'))))
+      return 'bind: cannot assign requested address';
     if (disk.get(WAL) === 'garbage')
       return '{"level":"fatal","msg":"failed to read WAL","error":"walpb: crc mismatch"}';
-    const data = disk.has(WAL) ? JSON.parse(disk.get(WAL)) : this.#firstData(flags, peerUrl);
+    const data = disk.get(WAL) ?? this.#firstData(flag, peerUrl, host);
     if (typeof data === 'string') return data;
+    const cluster = this.clusters.get(data.clusterId);
+    if (compareVersions(minorOf(version), cluster.minor) < 0)
+      return '{"level":"fatal","msg":"invalid downgrade; server version is lower than determined cluster version"}';
 
-    const held = this.#held.get(data.memberId);
-    if (held !== undefined && (!disk.has(WAL) || data.index < held)) {
-      this.#sim.violate(`P4: member ${data.memberId} started on empty or older data`);
-    }
-    if ([...this.nodes].some((node) => node.data.memberId === data.memberId)) {
-      this.#sim.violate(`P4: member ${data.memberId} runs twice`);
-    }
+    this.#checkData(host, data, disk.has(WAL));
     const node = {
-      host,
-      disk,
-      data,
-      name: flags.name,
-      peerUrl,
-      url: flags['listen-client-urls'],
-      since: this.#sim.clock.now(),
+      ...{ host, disk, data, cluster, peerUrl, version, args, name: flag('name'), url: flag('listen-client-urls') },
+      ...{ since: this.#sim.clock.now(), quota: quotaOf({ flags: args }), frozen: args.includes(MUTE_FLAG) },
+      ...{ published: false, blocked: false, orphaned: false },
+      snapshotAt: this.aged && !disk.has(WAL) ? this.#sim.clock.now() + 500 : undefined,
     };
-    if (this.aged && !disk.has(WAL)) node.snapshotAt = node.since + 500;
-    disk.set(DB, '');
-    this.#persist(node);
+    node.open = node.url.endsWith(`:${this.#sim.settings.ports.client}`);
+    disk.set(DB, '').set(WAL, data).delete(DEFRAGMENTING);
+    this.#held.set(data.memberId, data.index);
     this.nodes.add(node);
+    cluster.nodes.push(node);
+    this.#sim.onEtcdChange();
     return node;
+  }
+
+  stop(node) {
+    this.nodes.delete(node);
+    node.cluster.nodes = node.cluster.nodes.filter((other) => other !== node);
+    this.#sim.onEtcdChange();
+  }
+
+  #checkData(host, { memberId, index, volumeId }, found) {
+    const held = this.#held.get(memberId);
+    if (held !== undefined && (!found || index < held))
+      this.#sim.violate(`P4: member ${memberId} started on empty or older data`);
+    if (volumeId !== host.mounted) this.#sim.violate(`P4: member ${memberId} started on a copy from another volume`);
+    for (const { data } of this.nodes)
+      if (data.memberId === memberId) this.#sim.violate(`P4: member ${memberId} runs twice`);
   }
 
   /** A new cluster, and the data of its first member. `seed` is what a restore made it from. */
@@ -62,143 +83,178 @@ export class EtcdModel {
     const member = { id: `f${token.slice(0, 8)}`, name: '', peerUrl, learner: false };
     const id = `c${token.slice(0, 8)}`;
     const start = seed?.floor ?? 0;
-    const raft = { members: [member], acknowledged: start, leader: undefined, leaderlessSince: 0 };
-    this.clusters.set(id, { id, token, seed, start, served: false, ...raft });
-    return { clusterId: id, memberId: member.id, index: start };
+    const raft = { members: [member], nodes: [], acknowledged: start, leader: undefined, leaderlessSince: 0 };
+    // Bytes: what is live, and what a compaction would free.
+    const space = { live: 1, history: 0, alarms: [] };
+    this.clusters.set(id, { id, token, seed, start, served: false, minor: '0.0', ...raft, ...space });
+    return { clusterId: id, memberId: member.id, index: start, dbSize: 1 };
   }
 
-  #firstData(flags, peerUrl) {
-    if (flags['initial-cluster-state'] === 'new') return this.found(flags['initial-cluster-token'], peerUrl);
-    const peers = flags['initial-cluster'].split(',').map((entry) => entry.split('=')[1]);
-    const peer = [...this.nodes].find((node) => peers.includes(node.peerUrl) && this.#isUp(node));
-    const cluster = peer && this.clusterOf(peer);
+  #firstData(flag, peerUrl, { mounted: volumeId }) {
+    if (flag('initial-cluster-state') === 'new')
+      return { ...this.found(flag('initial-cluster-token'), peerUrl), volumeId };
+    const peers = flag('initial-cluster')
+      .split(',')
+      .map((entry) => entry.split('=')[1]);
+    const { cluster } = [...this.nodes].find((node) => peers.includes(node.peerUrl) && this.isUp(node)) ?? {};
     const member = cluster?.members.find((it) => it.peerUrl === peerUrl);
     if (!member || cluster.members.length !== peers.length) return 'error validating peerURLs';
-    return { clusterId: cluster.id, memberId: member.id, index: 0 };
+    return { clusterId: cluster.id, memberId: member.id, index: 0, dbSize: 1, volumeId };
   }
 
-  #persist(node) {
-    // A file that was removed or replaced under the process takes no more of its writes.
-    if (!node.orphaned) node.disk.set(WAL, JSON.stringify(node.data));
-    this.#held.set(node.data.memberId, node.data.index);
+  memberOf(node) {
+    for (const member of node.cluster.members) if (member.id === node.data.memberId) return member;
   }
 
-  clusterOf = (node) => this.clusters.get(node.data.clusterId);
-  memberOf = (node) => this.clusterOf(node).members.find(({ id }) => id === node.data.memberId);
-  #isUp = (node) => this.nodes.has(node) && !node.frozen && !node.host.frozen;
-
-  connected(cluster) {
-    return [...this.nodes].filter(
-      (node) => this.clusterOf(node) === cluster && this.#isUp(node) && this.memberOf(node),
-    );
+  isUp(node) {
+    return node.host.node === node && !node.frozen && !node.blocked && !node.host.frozen;
   }
 
-  /** One step of Raft: elect, replicate, and drop removed members. */
+  isLinked(a, b) {
+    if (a !== b) for (const cuts of this.partitions) if (cuts(a.host, b.host) || cuts(b.host, a.host)) return false;
+    return true;
+  }
+
+  /** The members that run. With `to`, those that this one can talk to. */
+  connected(cluster, to?) {
+    return cluster.nodes.filter((node) => this.isUp(node) && this.memberOf(node) && (!to || this.isLinked(node, to)));
+  }
+
+  /** One step of Raft: elect, replicate, and drop removed members. Returns whether more is about to happen. */
   tick() {
     const now = this.#sim.clock.now();
     for (const node of this.nodes) {
-      if (!this.#isUp(node)) node.since = now;
-      else if (!this.memberOf(node) && this.clusterOf(node).leader)
-        node.host.etcdExited('the member has been permanently removed');
+      const { leader } = node.cluster;
+      if (!this.isUp(node) || (leader && !this.isLinked(node, leader))) node.since = now;
+      else if (leader && !this.memberOf(node)) node.host.etcdExited('the member has been permanently removed');
     }
+    let busy = false;
     for (const cluster of this.clusters.values()) {
-      const nodes = this.connected(cluster);
-      const voters = nodes.filter((node) => !this.memberOf(node).learner);
-      const quorate = voters.length >= quorumOf(cluster.members.filter(({ learner }) => !learner).length);
-      if (!quorate || (cluster.leader && !voters.includes(cluster.leader))) {
-        Object.assign(cluster, { leader: undefined, leaderlessSince: now });
-      }
-      if (quorate && !cluster.leader && now - cluster.leaderlessSince >= ELECTION) {
-        [cluster.leader] = voters.toSorted((a, b) => b.data.index - a.data.index);
-        if (cluster.leader.data.index < cluster.acknowledged)
-          this.#sim.violate('P1: the new leader lacks an acknowledged write');
-      }
-      if (cluster.leader) this.#replicate(cluster, nodes);
+      if (!cluster.leader && cluster.nodes.length === 0) cluster.leaderlessSince = now;
+      else if (this.#lead(cluster, now)) busy = true;
     }
+    return busy;
   }
 
-  /** A client writes whenever it can reach a leader. */
-  #replicate(cluster, nodes) {
-    if (cluster.leader.url.endsWith(`:${this.#sim.settings.ports.client}`)) {
+  #lead(cluster, now) {
+    const quorum = quorumOf(cluster.members.filter(({ learner }) => !learner).length);
+    const votersOf = (nodes) => nodes.filter((node) => !this.memberOf(node).learner);
+    const following = cluster.leader ? this.connected(cluster, cluster.leader) : [];
+    const voters = votersOf(following);
+    if (voters.length >= quorum && voters.includes(cluster.leader))
+      return this.#replicate(cluster, following, voters.length > quorum ? voters : []);
+
+    // A member gets the vote of each that is no further on than itself.
+    const candidates = votersOf(this.connected(cluster)).filter(
+      (node) =>
+        votersOf(this.connected(cluster, node)).filter(({ data }) => data.index <= node.data.index).length >= quorum,
+    );
+    if (cluster.leader || candidates.length === 0 || cluster.stalled)
+      Object.assign(cluster, { leader: undefined, leaderlessSince: now, stalled: candidates.length === 0 });
+    if (candidates.length === 0) return false;
+    if (now - cluster.leaderlessSince < ELECTION && quorum > 1) return true;
+    cluster.leader = this.#sim.random.pick(candidates);
+    if (cluster.leader.data.index < cluster.acknowledged)
+      this.#sim.violate('P1: the new leader lacks an acknowledged write');
+    return this.#lead(cluster, now);
+  }
+
+  /** A client writes whenever it can reach a leader. One of `spare`, in turn, lacks the last write. */
+  #replicate(cluster, nodes, spare) {
+    const { leader } = cluster;
+    const now = this.#sim.clock.now();
+    if (leader.open) {
       this.#sim.checks.beforeWrite(cluster);
       cluster.served = true;
-      cluster.acknowledged += 1;
+      if (cluster.alarms.length === 0) cluster.acknowledged += 1;
     }
+    const laggard = cluster.alarms.length === 0 && leader.open && spare[cluster.acknowledged % spare.length];
+    let busy = false;
     for (const node of nodes) {
-      node.data.index = cluster.acknowledged;
-      this.#persist(node);
-      if (this.#sim.clock.now() >= node.snapshotAt) node.disk.set('etcd/member/snap/2-1000.snap', '');
-      if (this.#sim.clock.now() < node.snapshotAt + ANNOUNCEMENT_TIMEOUT) continue;
+      this.catchUp(node, node === laggard && node !== leader ? 1 : 0);
+      if (node.data.dbSize > node.quota && cluster.alarms.length === 0) cluster.alarms = ['NOSPACE'];
+      if (node.published) continue;
+      busy = true;
+      if (now >= node.snapshotAt && !node.orphaned) node.disk.set('etcd/member/snap/2-1000.snap', '');
+      if (now < node.snapshotAt + ANNOUNCEMENT_TIMEOUT) continue;
       node.published = true;
       this.memberOf(node).name = node.name;
+      this.#raiseVersion(cluster);
     }
+    return busy;
+  }
+
+  catchUp({ data, cluster }, lag = 0) {
+    data.index = Math.max(data.index, cluster.acknowledged - lag);
+    data.dbSize = Math.max(data.dbSize, cluster.live + cluster.history);
+    this.#held.set(data.memberId, data.index);
+  }
+
+  /** Once every member runs a minor version, none can go back. */
+  #raiseVersion(cluster) {
+    const minors = this.connected(cluster).map(({ version }) => minorOf(version));
+    if (minors.length === cluster.members.length) [cluster.minor] = minors.toSorted(compareVersions);
   }
 
   /** `silent` for a process that is there and does not answer. */
   reach(url) {
-    const node = [...this.nodes].find((it) => it.url === url);
-    if (!node) return 'refused';
-    return this.#isUp(node) && node.published ? node : 'silent';
+    for (const node of this.nodes) if (node.url === url) return this.isUp(node) && node.published ? node : 'silent';
+    return 'refused';
   }
 
   isServing(node) {
-    const { leader } = this.clusterOf(node);
-    return Boolean(leader && this.#isUp(leader) && this.#isUp(node) && node.published && this.memberOf(node));
+    const { leader } = node.cluster;
+    if (!leader || !node.published || !this.isUp(leader) || !this.isUp(node)) return false;
+    return this.memberOf(node) !== undefined && this.isLinked(node, leader);
+  }
+
+  answerOf(node) {
+    if (!this.isUp(node) || !node.published) return 'silent';
+    return this.isServing(node) ? 'serving' : 'no-quorum';
   }
 
   probe(node) {
-    const { clusterId, memberId, index: revision } = node.data;
-    const identity = {
-      clusterId,
-      memberId,
-      revision,
-      vitals: { version: '3.5.0', dbSize: 1, dbInUse: 1, applied: revision, alarms: [] },
+    const { clusterId, memberId, index: revision, dbSize } = node.data;
+    const { leader, members, live, history, alarms } = node.cluster;
+    const vitals = {
+      version: node.version,
+      dbSize,
+      dbInUse: Math.min(dbSize, live + history),
+      applied: revision,
+      alarms,
     };
-    const cluster = this.clusterOf(node);
-    if (!this.isServing(node)) return { kind: 'no-quorum', ...identity };
-    if (this.memberOf(node).learner) return { kind: 'learner', ...identity };
-    return {
-      kind: 'voter',
-      ...identity,
-      leaderId: cluster.leader.data.memberId,
-      members: structuredClone(cluster.members),
-    };
+    if (!this.isServing(node)) return { kind: 'no-quorum', clusterId, memberId, revision, vitals };
+    if (this.memberOf(node).learner) return { kind: 'learner', clusterId, memberId, revision, vitals };
+    const listed = members.map((member) => ({ ...member }));
+    return { kind: 'voter', clusterId, memberId, revision, vitals, leaderId: leader.data.memberId, members: listed };
   }
 
-  perform(node, call) {
-    this.tick();
-    const cluster = this.clusterOf(node);
-    const refuse = (why) => {
-      throw new Error(`etcdserver: ${why}`);
-    };
-    if (!this.isServing(node)) refuse('no leader');
-    const voters = cluster.members.filter(({ learner }) => !learner);
-    const nodes = this.connected(cluster);
-    const settled = nodes.filter(
-      (it) =>
-        !this.memberOf(it).learner &&
-        (it === node || this.#sim.clock.now() - Math.max(it.since, node.since) >= HEALTH_INTERVAL),
-    );
-    if (call.kind === 'add-learner') {
-      if (settled.length < voters.length) refuse('unhealthy cluster');
-      if (cluster.members.some(({ peerUrl }) => peerUrl === call.peerUrl)) refuse('Peer URLs already exists');
-      if (cluster.members.length > voters.length) refuse('too many learner members in cluster');
-      cluster.members.push({ id: `a${this.#sim.random.hex(8)}`, name: '', peerUrl: call.peerUrl, learner: true });
-      return;
-    }
-    const member = cluster.members.find(({ id }) => id === call.memberId) ?? refuse('member not found');
-    const target = nodes.find((it) => it.data.memberId === member.id);
-    if (call.kind === 'promote') {
-      if (!member.learner) refuse('can only promote a learner member');
-      if (!target?.published) refuse('can only promote a learner member which is in sync with leader');
-      member.learner = false;
-    } else if (call.kind === 'move-leader') {
-      if (cluster.leader !== node) refuse('not leader');
-      if (!target || member.learner) refuse('bad leader transferee');
-      cluster.leader = target;
-    } else {
-      if (!member.learner && target && settled.length - 1 < quorumOf(voters.length - 1)) refuse('unhealthy cluster');
-      cluster.members = cluster.members.filter((it) => it !== member);
-    }
+  unheard(node, memberIds) {
+    if (node.cluster.leader !== node) throw new Error('the metrics are not those of a leader');
+    const heard = this.connected(node.cluster, node).map(({ data }) => data.memberId);
+    return memberIds.filter((id) => !heard.includes(id));
+  }
+
+  /** Throws etcd's refusal, or calls `accepted` and makes the change. Returns for how long it blocks the member. */
+  perform(node, call, accepted = () => undefined) {
+    this.#sim.tick();
+    const change = judge(this, this.#sim, node, call);
+    accepted();
+    const blocks = change();
+    this.#sim.onEtcdChange();
+    return blocks;
+  }
+
+  defragment(node) {
+    node.blocked = true;
+    if (!node.orphaned) node.disk.set(DEFRAGMENTING, '');
+    this.#sim.clock.after(this.defragmentation, () => {
+      if (!this.nodes.has(node)) return;
+      Object.assign(node.data, { dbSize: node.cluster.live + node.cluster.history });
+      node.blocked = false;
+      node.disk.delete(DEFRAGMENTING);
+      this.#sim.onEtcdChange();
+    });
+    return this.defragmentation;
   }
 }

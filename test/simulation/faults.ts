@@ -1,7 +1,14 @@
-import { WAL } from './etcd-model.ts';
-import { MINUTE, SECOND } from './simulation.ts';
+import { quotaOf } from '../../lib/cluster/software.ts';
+import { BAD_FLAG, MUTE_FLAG, WAL } from './etcd-model.ts';
+import { MISSING_VERSION, VERSION } from './host.ts';
+import { LATEST } from './network.ts';
+import { refresh, terminate } from './refresh.ts';
+import { MINUTE, SECOND } from './scheduler.ts';
+
+export { terminate };
 
 // Each takes the simulation and the host that it strikes. Those that last end by themselves.
+// One that returns false did not apply.
 
 export function wipe(sim, host, { crash = true } = {}) {
   sim.disks.get(host.mounted).files.clear();
@@ -15,7 +22,6 @@ export function darken(sim, zone, describesHang = false) {
 }
 
 export function lightUp(sim, zone) {
-  sim.note('FAULT', `${zone} returns`);
   sim.model.world.lightUp(zone);
   for (const host of sim.hosts.values()) {
     // An instance that was terminated in the dark does not wake up.
@@ -25,13 +31,37 @@ export function lightUp(sim, zone) {
   }
 }
 
-export function terminate(sim, { id }) {
-  const inService = sim.group.Instances.some((it) => it.InstanceId === id && it.LifecycleState === 'InService');
-  if (inService)
-    sim.model.call('TerminateInstanceInAutoScalingGroup', { InstanceId: id, ShouldDecrementDesiredCapacity: false });
+/** Most end within a minute, and some outlast the hooks and the planner's patience. */
+function forAWhile(sim, what, end) {
+  const longest = sim.random.pick([
+    10 * SECOND,
+    10 * SECOND,
+    MINUTE,
+    MINUTE,
+    MINUTE,
+    3 * MINUTE,
+    3 * MINUTE,
+    7 * MINUTE,
+  ]);
+  sim.lasting(sim.random.between(2 * SECOND, longest), () => {
+    sim.note('ENDS', what);
+    end();
+  });
 }
 
-const forAWhile = (sim, end) => sim.clock.after(sim.random.between(2 * SECOND, 3 * MINUTE), end);
+function having(sim, what, set, entry) {
+  set.add(entry);
+  forAWhile(sim, what, () => set.delete(entry));
+}
+
+function setting(sim, what, target, name, value = true) {
+  target[name] = value;
+  forAWhile(sim, what, () => Object.assign(target, { [name]: false }));
+}
+
+function outage(sim, what, hits, share = 1) {
+  having(sim, what, sim.weather.outages, { hits, share, fate: share < 1 ? 'fail' : sim.random.pick(['fail', 'hang']) });
+}
 
 /** These take a member down, or may. */
 export const CRASHES = {
@@ -39,8 +69,8 @@ export const CRASHES = {
   'kill every instance': (sim) => {
     for (const id of [...sim.hosts.keys()]) sim.model.killInstance(id);
   },
-  'kill etcd': (_sim, host) => host.node && host.etcdExited('killed'),
-  'freeze etcd': (_sim, host) => host.node && Object.assign(host.node, { frozen: true }),
+  'kill etcd': (_sim, host) => Boolean(host.node) && host.etcdExited('killed'),
+  'freeze etcd': (_sim, host) => Boolean(host.node) && Object.assign(host.node, { frozen: true }),
   reboot: (_sim, host) => host.reboot(),
   'break the host': (_sim, host) => {
     host.broken = true;
@@ -52,7 +82,17 @@ export const CRASHES = {
   },
   'darken the zone': (sim, { zone }) => {
     darken(sim, zone, sim.random.chance(0.5));
-    forAWhile(sim, () => lightUp(sim, zone));
+    forAWhile(sim, `the outage of ${zone}`, () => lightUp(sim, zone));
+  },
+  'cut the member off from its peers': (sim, host) =>
+    having(sim, `the isolation of ${host.id}`, sim.etcd.partitions, (other) => other === host),
+  'cut one link between members': (sim, host) => {
+    const peer = sim.random.pick([...sim.hosts.values()]);
+    return peer !== host && having(sim, 'the cut link', sim.etcd.partitions, (a, b) => a === host && b === peer);
+  },
+  'split the members in two': (sim, host) => {
+    const side = [...sim.hosts.values()].filter((it) => it === host || sim.random.chance(0.4));
+    having(sim, 'the split', sim.etcd.partitions, (a, b) => side.includes(a) && !side.includes(b));
   },
 };
 
@@ -68,6 +108,17 @@ export const LOSSES = {
     Object.assign(sim.disks.get(host.mounted), { unmountable: true }).files.clear();
     host.reboot();
   },
+  'delete the log': (sim, host) => {
+    if (host.node) host.etcdExited('killed');
+    sim.disks.get(host.mounted).files.delete(WAL);
+  },
+  "put another volume's files on the disk": (sim, host) => {
+    const [id, other] = sim.random.pick([...sim.disks]);
+    if (id === host.mounted || !other.files) return false;
+    wipe(sim, host);
+    for (const [name, content] of other.files)
+      if (name.startsWith('etcd/')) sim.disks.get(host.mounted).files.set(name, structuredClone(content));
+  },
   'delete the volume': (sim, host) => sim.model.destroyVolume(host.mounted),
 };
 
@@ -76,6 +127,7 @@ export const DISASTERS = {
   'lose every disk': (sim) => loseDisks(sim, () => true),
   'lose every disk but one': (sim, spared) => loseDisks(sim, (host) => host !== spared),
   'force a reseed': (sim) => sim.forceReseed(),
+  'force an unfenced reseed': (sim) => sim.forceReseed({ unfenced: true }),
   'force a reseed from a backup': async (sim) => {
     const backup = sim.random.pick(await sim.backups.catalog.backups());
     await sim.forceReseed({
@@ -95,24 +147,38 @@ export const NUISANCES = {
   'terminate every instance through the group': (sim) => {
     for (const host of sim.hosts.values()) terminate(sim, host);
   },
+  'refresh, terminating first': (sim, host) => startRefresh(sim, host, false),
+  'refresh, launching first': (sim, host) => startRefresh(sim, host, true),
   'kill the agent': (sim, host) => {
     host.killAgent();
-    forAWhile(sim, () => sim.hosts.has(host.id) && host.startAgent());
+    forAWhile(sim, `the death of the agent on ${host.id}`, () => sim.hosts.has(host.id) && host.startAgent());
   },
   'kill the controller': (sim) => sim.controller.kill(),
-  'stall the controller': (sim) => sim.controller.stall(sim.random.between(5 * SECOND, 40 * SECOND)),
-  'take the controller down': (sim) => {
-    sim.controller.down = true;
+  'stall the controller': (sim) => sim.controller.stall(sim.random.between(5 * SECOND, LATEST - 3 * SECOND)),
+  'take Lambda down': (sim) => {
     sim.controller.kill();
-    forAWhile(sim, () => Object.assign(sim.controller, { down: false }));
+    Object.assign(sim.backups, { down: true });
+    Object.assign(sim.controller, { down: true });
+    forAWhile(sim, "Lambda's outage", () => {
+      for (const lambda of [sim.backups, sim.controller]) lambda.down = false;
+    });
   },
-  'blind the controller': (sim) => {
-    sim.controller.blind = true;
-    forAWhile(sim, () => Object.assign(sim.controller, { blind: false }));
+  'stop the backups': (sim) => setting(sim, 'the pause in the backups', sim.backups, 'down'),
+  'cut the controller off from etcd': (sim) => setting(sim, "the controller's blindness", sim.controller, 'blind'),
+  'cut the controller off from the member': (sim, { node }) =>
+    Boolean(node) && setting(sim, `the blindness to ${node.name}`, sim.controller, 'blindTo', node.url),
+  'cut the agent off from the table': (sim, { id }) =>
+    outage(sim, `the isolation of the agent on ${id}`, ({ caller }) => caller === id),
+  'puzzle the agent': (sim, host) => setting(sim, `the puzzlement of ${host.id}`, host, 'puzzled'),
+  'take the table down': (sim) => outage(sim, "the table's outage", ({ service }) => service === 'table'),
+  'take the bucket down': (sim) => outage(sim, "the bucket's outage", ({ service }) => service === 'bucket'),
+  'take EC2 down': (sim) => outage(sim, "EC2's outage", ({ service }) => service === 'cloud'),
+  throttle: (sim) => {
+    const throttled = sim.random.pick(['cloud', 'table']);
+    outage(sim, 'the throttling', ({ service }) => service === throttled, sim.random.pick([0.2, 0.6]));
   },
-  'puzzle the agent': (sim, host) => {
-    host.puzzled = true;
-    forAWhile(sim, () => Object.assign(host, { puzzled: false }));
+  "step the instance's clock": (sim, host) => {
+    host.skew = Math.round(sim.random.between(-10, 10) * MINUTE);
   },
   'drop the record': (sim) => sim.table.items.delete('record'),
   'restore an old table': (sim) => {
@@ -121,7 +187,63 @@ export const NUISANCES = {
   'fill the zone': (sim, { zone }) => {
     const { world } = sim.model;
     world.faults.fullZones.add(zone);
-    forAWhile(sim, () => world.change(() => world.faults.fullZones.delete(zone)));
+    forAWhile(sim, `the shortage in ${zone}`, () => world.change(() => world.faults.fullZones.delete(zone)));
   },
   'make volumes cling': (sim, host) => sim.model.world.faults.clinging.add(host.id),
 };
+
+function startRefresh(sim, host, launchFirst) {
+  if (sim.model.groups.surge > 0) return false;
+  const ids = [...sim.hosts.keys()].filter((id) => id === host.id || sim.random.chance(1 / sim.hosts.size));
+  refresh(sim, ids, launchFirst);
+}
+
+/** What an operator asks for, and what clients do to the data. */
+export const OPERATIONS = {
+  pause: (sim) => {
+    sim.operator.pause();
+    if (sim.random.chance(0.7)) forAWhile(sim, 'the pause', () => sim.operator.resume());
+  },
+  'replace the seat': (sim, { node }) => Boolean(node) && sim.operator.replace(node.name),
+  'replace the seat, and call that off': (sim, { node }) => {
+    if (!node) return false;
+    sim.operator.replace(node.name);
+    forAWhile(sim, 'the wish for a new seat', () => sim.operator.cancelReplacing(node.name));
+  },
+  'change the size': (sim) => {
+    const { size } = sim.settings;
+    sim.operator.deploy({ size: sim.random.pick({ 1: [3], 3: [1, 1, 5], 5: [1, 3, 3, 3, 7], 7: [3, 5] }[size]) });
+  },
+  'scale to zero': (sim) => {
+    if (sim.model.groups.surge > 0) return false;
+    sim.operator.scaleToZero();
+    forAWhile(sim, 'the scale to zero', () => sim.operator.scaleBack());
+  },
+  'roll out a flag': (sim) => sim.operator.deploy({ etcdFlags: [`--snapshot-count=${sim.random.hex(4)}`] }),
+  'roll out a version': (sim) => deployVersion(sim, sim.random.pick([VERSION, '3.5.33', '3.6.11', '3.6.11', '3.7.0'])),
+  'roll out a version that does not install': (sim) => deployVersion(sim, MISSING_VERSION),
+  'roll out a flag with which etcd exits': (sim) => sim.operator.deploy({ etcdFlags: [BAD_FLAG] }),
+  'roll out a flag with which etcd hangs': (sim) => sim.operator.deploy({ etcdFlags: [MUTE_FLAG] }),
+  'fill the quota with history': (sim, { node }) => fill(sim, node, { history: 1.01 * quotaOf(undefined) }),
+  'fill the quota with live data': (sim, { node }) => fill(sim, node, { live: 1.01 * quotaOf(undefined) }),
+  'fragment the database': (sim, { node }) => {
+    if (!node?.open || !sim.etcd.isServing(node)) return false;
+    for (const { data } of node.cluster.nodes) data.dbSize = Math.max(data.dbSize, quotaOf(undefined) / 4);
+  },
+  "make the member's data differ": (sim, { node }) => {
+    const { members } = node?.cluster ?? {};
+    const tainted = [...sim.disks.values()].map(({ files }) => files?.get(WAL)).filter((data) => data?.taint);
+    // With a second one, no majority might agree.
+    if (!members || members.length < 3 || members.some(({ id }) => tainted.some(({ memberId }) => memberId === id)))
+      return false;
+    node.data.taint = 'tainted';
+  },
+};
+
+function deployVersion(sim, version) {
+  sim.operator.deploy({ etcd: { version, archives: {} } });
+}
+
+function fill(sim, node, bytes) {
+  return Boolean(node?.open) && sim.etcd.isServing(node) && Object.assign(node.cluster, bytes);
+}

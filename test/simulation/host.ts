@@ -1,7 +1,15 @@
 import { runAgent } from '../../lib/agent/agent.ts';
 import { guardStart } from '../../lib/agent/guard.ts';
-import { memoryFiles } from './memory.ts';
-import { never } from './scheduler.ts';
+import { Doze } from './doze.ts';
+import { memoryFiles } from './files.ts';
+import { MINUTE, never, SECOND } from './scheduler.ts';
+
+/** The etcd that a host comes with. */
+export const VERSION = '3.5.32';
+/** No host can install this release. */
+export const MISSING_VERSION = '3.5.99';
+
+const direct = (run) => async (first, second) => run(first, second);
 
 /** A simulated instance: the real agent and the real start guard, on a host made of maps. */
 export class SimHost {
@@ -14,91 +22,174 @@ export class SimHost {
   broken = false;
   /** The agent's questions to etcd fail, as with a TLS error. */
   puzzled = false;
+  /** What the agent has read in its present tick. */
+  instructions = undefined;
   #sim;
   #state = new Map();
   #volatile = new Map();
   #unit = { state: 'stopped', run: 0, lastExit: undefined };
   #wanted = undefined;
   #agent = undefined;
-  #guard = this.guardHost();
+  #guard;
 
   constructor(sim, { id, zone }) {
     this.#sim = sim;
     this.id = id;
     this.zone = zone;
-    this.skew = sim.random.between(-1, 1) * sim.options.clockSkew;
-  }
-
-  guardHost() {
-    return {
-      mountedVolume: async () => this.mounted,
-      data: memoryFiles('/data', () => this.#sim.disks.get(this.mounted)?.files ?? new Map()),
-      volatile: memoryFiles('/run', () => this.#volatile),
-    };
+    this.skew = Math.round(sim.random.between(-1, 1) * sim.options.clockSkew);
+    this.#guard = { mountedVolume: async () => this.mounted, ...this.#folders({ look: direct, change: direct }) };
   }
 
   get data() {
     return this.#guard.data;
   }
 
+  now = () => this.#sim.clock.now() + this.skew;
+
+  /** Something that the agent can see has changed. */
+  stir() {
+    this.#agent?.doze.stir();
+  }
+
+  #folders(wrappers) {
+    const { disks, checks } = this.#sim;
+    const watched = { ...wrappers, onDelete: checks.beforeDelete, onMove: checks.beforeMove };
+    return {
+      data: memoryFiles('/data', () => disks.get(this.mounted)?.files ?? new Map(), watched),
+      volatile: memoryFiles('/run', () => this.#volatile, wrappers),
+      state: memoryFiles('/state', () => this.#state, wrappers),
+    };
+  }
+
   startAgent() {
     const sim = this.#sim;
-    const life = {};
+    const doze = new Doze(sim);
+    const life = { doze, answer: undefined, sent: undefined, report: undefined };
     this.#agent = life;
     // A dead agent's next call never returns, and a frozen one's waits.
     const alive = async () => {
-      while (this.frozen && this.#agent === life) await sim.clock.sleep(500);
+      while (this.frozen && this.#agent === life) await sim.clock.sleep(2 * SECOND);
       if (this.#agent !== life) await never();
     };
-    const gated = (port) =>
-      new Proxy(port, {
-        get: (target, name) =>
-          typeof target[name] !== 'function' || ['locate', 'disconnect'].includes(name)
-            ? target[name]
-            : async (...args) => {
-                if (this.frozen || this.#agent !== life) await alive();
-                return target[name](...args);
-              },
+    const look = (run) => async (first, second) => {
+      if (this.frozen || this.#agent !== life) await alive();
+      return run(first, second);
+    };
+    const change = (run) =>
+      look((first, second) => {
+        const result = run(first, second);
+        if (result !== false) {
+          doze.stir();
+          sim.afterAgentEffect(this);
+        }
+        return result;
       });
-    const host = gated({
-      instanceId: this.id,
-      mountedVolume: this.#guard.mountedVolume,
-      data: gated(this.#guard.data),
-      volatile: gated(this.#guard.volatile),
-      state: gated(memoryFiles('/state', () => this.#state)),
-      etcd: gated({
-        state: async () => ({ ...this.#unit }),
-        start: () => this.#startUnit(),
-        stop: async () => this.#stopUnit(),
-      }),
-      mount: async (id) => {
+    const sleep = (ms) => {
+      this.instructions = undefined;
+      // The agent counts its looks at a snapshot, and its heartbeat repairs a report that the table has lost.
+      if (this.node?.snapshotAt && !this.node.published) doze.stir();
+      const stored = sim.table.items.get(this.id) === life.report;
+      return doze.sleep(ms, stored ? 10 * MINUTE : sim.settings.timers.agentHeartbeat / 2);
+    };
+    const ports = {
+      host: { instanceId: this.id, ...this.#folders({ look, change }), ...this.#devices(look, change) },
+      install: (release) => this.#install(release),
+      workshop: sim.backups.workshop(this, alive),
+      mailbox: this.#mailbox(life, look),
+      local: { ask: look((url) => this.#ask(url, life)), disconnect: () => Object.assign(life, { answer: undefined }) },
+      keys: { generate: () => sim.random.hex(8), requestFor: async (key) => ({ id: key, request: key }) },
+      clock: { now: this.now, sleep },
+      log: sim.logFor(this.id),
+    };
+    void runAgent(sim.settings, ports, { aborted: false });
+  }
+
+  #devices(look, change) {
+    const sim = this.#sim;
+    return {
+      mountedVolume: look(() => this.mounted),
+      hasAddress: look((address) => this.addresses.has(address)),
+      etcd: {
+        state: look(() => this.#unit),
+        start: change(() => this.#startUnit()),
+        stop: change((grace) => this.#stopUnit({ by: 'agent', grace })),
+      },
+      mount: look((id) => {
         if (!this.devices.has(id)) return 'no-device';
         if (sim.disks.get(id).unmountable) throw new Error('the file system is damaged');
         if (!sim.disks.get(id).files) return 'blank';
         this.mounted = id;
+        this.stir();
         return 'mounted';
-      },
-      format: async (id) => {
+      }),
+      format: change((id) => {
         if (sim.disks.get(id).files) sim.violate(`P6: ${id} was formatted over its data`);
         sim.disks.get(id).files = new Map();
-      },
-      unmount: async () => {
+      }),
+      unmount: change(() => {
         if (this.node) throw new Error('target is busy');
         this.mounted = undefined;
-      },
-      hasAddress: async (address) => this.addresses.has(address),
-    });
-    const ports = {
-      host,
-      install: async (release) => ({ folder: release?.version ?? '3.5.0', version: release?.version ?? '3.5.0' }),
-      workshop: sim.backups.workshop(this, alive),
-      mailbox: gated(sim.network.port('agent', sim.table.mailbox(this.id))),
-      local: gated({ ask: (url) => this.#ask(url), disconnect: () => undefined }),
-      keys: { generate: () => sim.random.hex(8), requestFor: async (key) => ({ id: key, request: key }) },
-      clock: { now: () => sim.clock.now() + this.skew, sleep: (ms) => sim.clock.sleep(ms) },
-      log: sim.logFor(this.id),
+      }),
     };
-    void runAgent(sim.settings, ports, new AbortController().signal);
+  }
+
+  #mailbox(life, look) {
+    const { network, table, weather, clock } = this.#sim;
+    const inner = table.mailbox(this.id);
+    const carried = network.port(this.id, 'table', {
+      ...inner,
+      async writeReport(report, cause) {
+        await inner.writeReport(report, cause);
+        if (life.sent === report) life.report = table.items.get(id);
+        else life.doze.stir();
+      },
+    });
+    const { id } = this;
+    // While the table stays out, trying it twice a second shows nothing more than trying it now and then.
+    const failed = async (error) => {
+      if (weather.isSteady() && !this.#sim.options.everyPoll) await clock.sleep(5 * SECOND);
+      life.doze.stir();
+      throw error;
+    };
+    const noted = (instructions) => {
+      this.instructions = instructions;
+      return instructions;
+    };
+    return {
+      readReport: look(() => carried.readReport().catch(failed)),
+      readInstructions: look(() => {
+        life.doze.look();
+        return carried.readInstructions().then(noted, failed);
+      }),
+      writeReport: look(async (report, cause) => {
+        life.sent = report;
+        await carried.writeReport(report, cause).catch(failed);
+        this.#sim.afterAgentEffect(this);
+      }),
+    };
+  }
+
+  async #install(release) {
+    const version = release?.version ?? VERSION;
+    this.#sim.clock.after(0, () => this.stir());
+    if (version === MISSING_VERSION) throw new Error('its archive is not in the bucket');
+    return { folder: version, version };
+  }
+
+  /** What the agent's question to etcd would find now. */
+  get answer() {
+    if (this.puzzled) return 'unknown';
+    return this.node ? this.#sim.etcd.answerOf(this.node) : 'silent';
+  }
+
+  async #ask(url, life) {
+    const { etcd, clock, settings } = this.#sim;
+    const node = etcd.reach(url);
+    const answer = typeof node === 'string' && !this.puzzled ? 'silent' : this.answer;
+    if (node === 'silent') await clock.sleep(settings.timers.etcdProbe);
+    if (answer !== life.answer || answer !== this.answer) life.doze.stir();
+    life.answer = answer;
+    return answer;
   }
 
   killAgent() {
@@ -107,7 +198,7 @@ export class SimHost {
 
   halt() {
     this.killAgent();
-    this.#stopUnit();
+    this.#stopUnit({ by: 'cloud' });
     this.mounted = undefined;
     this.#volatile = new Map();
   }
@@ -118,27 +209,29 @@ export class SimHost {
   }
 
   etcdExited(output) {
-    this.#sim.etcd.nodes.delete(this.node);
+    const { etcd, clock, options } = this.#sim;
+    if (this.node) etcd.stop(this.node);
     this.node = undefined;
     const wanted = this.#wanted;
     if (!wanted) return;
-    Object.assign(this.#unit, { state: 'failing', lastExit: output ?? this.#unit.lastExit });
-    const retry = () => (this.frozen ? this.#sim.clock.after(1000, retry) : this.#launch(wanted));
-    this.#sim.clock.after(1000, retry);
+    this.#setUnit({ state: 'failing', lastExit: output ?? this.#unit.lastExit });
+    // A start that keeps failing is tried less and less often, to save run time.
+    const pause = options.everyPoll ? SECOND : Math.min(20, 2 ** wanted.failures) * SECOND;
+    wanted.failures += 1;
+    const retry = () => (this.frozen ? clock.after(pause, retry) : this.#launch(wanted));
+    clock.after(pause, retry);
   }
 
-  async #ask(url) {
-    const node = this.#sim.etcd.reach(url);
-    await this.#sim.clock.sleep(node === 'silent' ? this.#sim.settings.timers.etcdProbe : 1);
-    if (this.puzzled) return 'unknown';
-    if (typeof node === 'string') return 'silent';
-    return this.#sim.etcd.isServing(node) ? 'serving' : 'no-quorum';
+  #setUnit(change) {
+    const before = this.#unit;
+    this.#unit = { ...before, ...change };
+    if (this.#unit.state !== before.state || this.#unit.lastExit !== before.lastExit) this.stir();
   }
 
   async #startUnit() {
     if (this.#wanted) return;
-    this.#wanted = {};
-    this.#unit.lastExit = undefined;
+    this.#wanted = { failures: 0 };
+    this.#setUnit({ lastExit: undefined });
     await this.#launch(this.#wanted);
   }
 
@@ -147,18 +240,20 @@ export class SimHost {
     const verdict = await guardStart(this.#guard);
     if (this.#wanted !== wanted || this.node) return;
     if (!verdict.allowed) return this.etcdExited(undefined);
+    const { etcd, disks } = this.#sim;
     const started = this.broken
       ? 'no space left on device'
-      : this.#sim.etcd.start(this, this.#sim.disks.get(this.mounted).files, verdict.args);
+      : etcd.start(this, disks.get(this.mounted)?.files ?? new Map(), verdict.args, verdict.tools);
     if (typeof started === 'string') return this.etcdExited(started);
     this.node = started;
-    Object.assign(this.#unit, { state: 'running', run: this.#unit.run + 1 });
+    wanted.failures = 0;
+    this.#setUnit({ state: 'running', run: this.#unit.run + 1 });
   }
 
-  #stopUnit() {
-    if (this.node) this.#sim.checks.beforeStop(this.node);
+  #stopUnit(how) {
+    if (this.node) this.#sim.checks.beforeStop(this.node, how);
     this.#wanted = undefined;
     this.etcdExited(undefined);
-    this.#unit.state = 'stopped';
+    this.#setUnit({ state: 'stopped' });
   }
 }

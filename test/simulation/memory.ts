@@ -1,48 +1,44 @@
 import { backupStateSchema } from '../../lib/cluster/backup.ts';
+import { controlsSchema } from '../../lib/cluster/controls.ts';
 import { parseRecord } from '../../lib/cluster/record.ts';
 import { reportSchema } from '../../lib/cluster/report.ts';
 import { requestSchema } from '../../lib/cluster/reseed.ts';
 
-/** The agent's `Files` port over a map from path to text. */
-export function memoryFiles(root, contents) {
-  const under = (path) => [...contents().keys()].filter((name) => name.startsWith(`${path}/`));
-  return {
-    locate: (path) => `${root}/${path}`,
-    read: async (path) => contents().get(path),
-    write: async (path, text) => void contents().set(path, text),
-    list: async (path) => [...new Set(under(path).map((name) => name.slice(path.length + 1).split('/')[0]))],
-    remove: async (path) => contents().delete(path),
-    async removeFolder(path) {
-      for (const name of under(path)) contents().delete(name);
-    },
-    async rename(from, to) {
-      for (const name of under(from)) {
-        contents().set(to + name.slice(from.length), contents().get(name));
-        contents().delete(name);
-      }
-    },
-  };
+function frozen(value) {
+  if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value;
+  for (const part of Object.values(value)) frozen(part);
+  return Object.freeze(value);
 }
 
-/** The table, behind the controller's port and the agents'. Items are kept as JSON, as if they crossed a wire. */
+/**
+ * The table, behind the controller's port and the agents'. Items cross it as JSON and through their schemas, and
+ * are frozen on both sides, which shows that nobody changes them. So a `direct` table may hand them over as they are.
+ */
 export class MemoryTable {
   items = new Map();
   onReportChange = () => undefined;
   onBell = () => undefined;
+  onWrite = (_key) => undefined;
   onRecordWrite = (_before, _after) => undefined;
-  #cluster;
-  #parsed = { text: undefined, record: undefined };
+  #recordSchema;
+  #direct;
+  #parsed = new Map();
 
-  constructor(cluster) {
-    this.#cluster = cluster;
+  constructor(cluster, { direct = false } = {}) {
+    this.#recordSchema = { parse: (item) => parseRecord(item, cluster) };
+    this.#direct = direct;
   }
 
-  /** Shared between readers, so not to be changed. */
   get record() {
-    const text = this.items.get('record');
-    if (text !== this.#parsed.text)
-      this.#parsed = { text, record: text && parseRecord(JSON.parse(text), this.#cluster) };
-    return this.#parsed.record;
+    return this.#read('record', this.#recordSchema);
+  }
+
+  get inbox() {
+    return {
+      request: this.#read('request', requestSchema),
+      backups: this.#read('backup', backupStateSchema),
+      controls: this.#read('controls', controlsSchema),
+    };
   }
 
   report(id) {
@@ -50,52 +46,66 @@ export class MemoryTable {
   }
 
   #read(key, schema) {
-    return this.items.has(key) ? schema.parse(JSON.parse(this.items.get(key))) : undefined;
+    const item = this.items.get(key);
+    if (typeof item !== 'string') return item;
+    if (this.#parsed.get(key)?.item !== item)
+      this.#parsed.set(key, { item, value: frozen(schema.parse(JSON.parse(item))) });
+    return this.#parsed.get(key).value;
+  }
+
+  #write(key, value) {
+    this.items.set(key, this.#direct ? value : JSON.stringify(frozen(value)));
+    this.onWrite(key);
   }
 
   store = {
-    readRecord: async () => structuredClone(this.record),
+    readRecord: async () => this.record,
     writeRecord: async (record, over) => {
       const before = this.record;
       if (before?.stamp !== over) return 'conflict';
-      this.items.set('record', JSON.stringify(record));
+      this.#write('record', record);
       this.onRecordWrite(before, this.record);
       return 'written';
     },
-    readReports: async (ids) =>
-      Object.fromEntries(ids.filter((id) => this.items.has(id)).map((id) => [id, this.report(id)])),
-    readInbox: async () => ({
-      request: this.#read('request', requestSchema),
-      backups: this.#read('backup', backupStateSchema),
-    }),
+    readReports: async (ids) => {
+      const reports = {};
+      for (const id of ids) if (this.items.has(id)) reports[id] = this.report(id);
+      return reports;
+    },
+    readInbox: async () => this.inbox,
     writeRequest: async (request, over) => {
-      if (this.#read('request', requestSchema)?.id !== over) return 'conflict';
-      this.items.set('request', JSON.stringify(request));
+      if (this.inbox.request?.id !== over) return 'conflict';
+      this.#write('request', request);
+      this.onReportChange();
+      return 'written';
+    },
+    writeControls: async (controls, over) => {
+      if (this.inbox.controls?.stamp !== over) return 'conflict';
+      this.#write('controls', controls);
       this.onReportChange();
       return 'written';
     },
     writeBackupState: async (state, over) => {
-      if (this.#read('backup', backupStateSchema)?.stamp !== over) return 'conflict';
-      this.items.set('backup', JSON.stringify(state));
+      if (this.inbox.backups?.stamp !== over) return 'conflict';
+      this.#write('backup', state);
       return 'written';
     },
     addDecisions: async () => undefined,
     wakeBackup: async () => this.onBell(),
+    wakeController: async () => this.onReportChange(),
     readWakeMark: async () => this.items.get('wake'),
     writeWakeMark: async (mark) => void this.items.set('wake', mark),
   };
 
   mailbox(id) {
     return {
-      readInstructions: async () => ({
-        assignment: this.record?.assignments[id],
-        certificates: this.record?.certificates[id],
-        job: this.record?.jobs[id],
-        lineup: this.record?.lineup,
-      }),
+      readInstructions: async () => {
+        const { assignments, certificates, jobs, lineup } = this.record ?? {};
+        return { assignment: assignments?.[id], certificates: certificates?.[id], job: jobs?.[id], lineup };
+      },
       readReport: async () => this.report(id),
       writeReport: async (report, cause) => {
-        this.items.set(id, JSON.stringify(report));
+        this.#write(id, report);
         if (cause === 'change') this.onReportChange();
       },
     };

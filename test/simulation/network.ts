@@ -1,9 +1,17 @@
+import { SECOND } from './scheduler.ts';
+
+/** The longest that a call is under way. The planner's `lateCall` counts on such a bound. */
+export const LATEST = 40 * SECOND;
+
+const ignore = () => undefined;
+
 /**
- * Carries every call to a port. `decide` may choose a fate for each:
- * `fail` (refused), `hang` (never arrives), `lose-reply`, or `late` (arrives after the caller gave up).
+ * Carries every call to a port. `decide` may choose a fate for each: `fail` (refused), `hang` (never arrives),
+ * `lose-reply`, or `late` (arrives after the caller gave up).
  */
 export class Network {
   decide = (_call) => undefined;
+  /** The controller's, unless this is unset. */
   calls = [];
   #sim;
 
@@ -11,32 +19,32 @@ export class Network {
     this.#sim = sim;
   }
 
-  async carry(caller, name, deliver, detail?) {
-    const { clock, random, settings } = this.#sim;
-    const call = { caller, name, detail, at: clock.now() };
-    if (caller === 'controller') this.calls.push(call);
+  /** `call` has the `caller`, the `service` and the method's `name`. */
+  carry(call, deliver) {
+    const { clock, random } = this.#sim;
+    if (call.caller === 'controller') this.calls?.push(call);
     const fate = this.decide(call);
-    await clock.sleep(random.between(1, 8));
-    if (fate === undefined) {
-      const answer = await deliver();
-      await clock.sleep(1);
-      return answer;
-    }
-    if (fate === 'fail') throw new Error(`${name} failed: RequestLimitExceeded`);
-    const quietly = async () => deliver();
-    if (fate === 'lose-reply') void quietly().catch(() => undefined);
-    if (fate === 'late') clock.after(random.between(3000, 40_000), () => quietly().catch(() => undefined));
-    await clock.sleep(settings.timers.awsCall);
-    throw new Error(`${name} failed: Timeout`);
+    return new Promise((resolve, reject) => {
+      clock.after(call.service === 'etcd' ? 2 : 4 * Math.ceil(3 * random.next()), () => {
+        if (fate === undefined) deliver().then(resolve, reject);
+        else if (fate === 'fail') reject(new Error(`${call.name} failed: RequestLimitExceeded`));
+        else this.#timeOut(call, fate, deliver, reject);
+      });
+    });
   }
 
-  port(caller, methods) {
+  #timeOut({ name, delayed = 0 }, fate, deliver, reject) {
+    const sim = this.#sim;
+    const land = () => deliver().then(sim.stir, ignore);
+    if (fate === 'lose-reply') void land();
+    if (fate === 'late') sim.lasting(sim.random.between(3 * SECOND, Math.max(3 * SECOND, LATEST - delayed)), land);
+    sim.clock.after(sim.settings.timers.awsCall, () => reject(new Error(`${name} failed: Timeout`)));
+  }
+
+  port(caller, service, methods) {
     const carried = Object.entries(methods).map(([name, method]) => [
       name,
-      (...args) => {
-        const sent = structuredClone(args);
-        return this.carry(caller, name, () => method(...sent));
-      },
+      (first, second) => this.carry({ caller, service, name }, () => method(first, second)),
     ]);
     return Object.fromEntries(carried);
   }

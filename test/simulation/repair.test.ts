@@ -17,7 +17,7 @@ test('a member that stays down is restarted, then moved to a new instance, then 
     (line) => /controller: (Restart|Replace|Give up|Create seat|Evict member)/.exec(line)?.[1] ?? [],
   );
   expect(steps).toEqual(['Restart', 'Replace', 'Give up', 'Create seat', 'Evict member']);
-  expect(sim.disks.get(victim.volumeId).files.get(WAL)).toContain(victim.memberId);
+  expect(sim.disks.get(victim.volumeId).files.get(WAL).memberId).toBe(victim.memberId);
 });
 
 test('a volume that will not mount is given up after a second instance, and kept', async () => {

@@ -41,7 +41,7 @@ const DEATHS = {
 describe.each(Object.keys(OCCASIONS))('R7: when %s', (occasion) => {
   /** `strike` is called at each write of the record that moves the reseed on. */
   async function play(strike) {
-    const sim = await settledSimulation();
+    const sim = await settledSimulation({ direct: true });
     const essence = ({ reseed, generation, jobs, assignments }) =>
       JSON.stringify([reseed, generation, jobs, assignments]);
     let steps = 0;
@@ -220,7 +220,7 @@ test('a slow backup does not delay a repair', async () => {
   await sim.until(
     'a backup',
     () =>
-      JSON.parse(sim.table.items.get('backup')).leasedUntil > sim.clock.now() &&
+      sim.table.inbox.backups.leasedUntil > sim.clock.now() &&
       sim.clock.now() > sim.clock.start + 15 * MINUTE + 10 * SECOND,
     20 * MINUTE,
   );

@@ -1,3 +1,7 @@
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+const SETTLED = Promise.resolve();
+
 /** Virtual time. After each timer, every promise that can settle does so before time moves on. */
 export class Scheduler {
   time = Date.UTC(2030, 0, 1);
@@ -7,36 +11,49 @@ export class Scheduler {
   now = () => this.time;
 
   after = (ms, run) => {
-    const timer = { at: this.time + Math.max(0, Math.ceil(ms)), run };
+    const timers = this.#timers;
+    const at = this.time + Math.max(0, Math.ceil(ms));
     // Latest first, and timers of one moment run in the order in which they were set.
-    const index = this.#timers.findLastIndex((other) => other.at > timer.at);
-    this.#timers.splice(index + 1, 0, timer);
+    let index = timers.length;
+    for (; index > 0 && timers[index - 1].at <= at; index -= 1) timers[index] = timers[index - 1];
+    timers[index] = { at, run };
   };
 
   sleep = (ms, signal?) =>
     new Promise((resolve) => {
-      if (signal?.aborted) return resolve(undefined);
+      if (!signal) return this.after(ms, resolve);
+      if (signal.aborted) return resolve(undefined);
       const wake = () => {
-        signal?.removeEventListener('abort', wake);
+        signal.removeEventListener('abort', wake);
         resolve(undefined);
       };
-      signal?.addEventListener('abort', wake);
+      signal.addEventListener('abort', wake);
       this.after(ms, wake);
     });
 
   /** Returns whether `done` came true within the time. */
-  async run(ms, done = () => false) {
+  run(ms, done = () => false) {
     const end = this.time + ms;
-    for (;;) {
-      await new Promise(setImmediate);
-      if (done()) return true;
-      const next = this.#timers.at(-1);
-      if (!next || next.at > end) break;
-      this.time = this.#timers.pop().at;
-      next.run();
-    }
-    this.time = end;
-    return false;
+    return new Promise((resolve, reject) => {
+      // A tick that is queued from a microtask runs once no microtask is left, without a turn of the event loop.
+      const drain = () => process.nextTick(step);
+      const step = () => {
+        try {
+          if (done()) return resolve(true);
+          if (!(this.#timers.at(-1)?.at <= end)) {
+            this.time = end;
+            return resolve(false);
+          }
+          const next = this.#timers.pop();
+          this.time = next.at;
+          next.run();
+          SETTLED.then(drain);
+        } catch (error) {
+          reject(error);
+        }
+      };
+      setImmediate(step);
+    });
   }
 }
 
@@ -54,7 +71,14 @@ export function seededRandom(seed) {
     chance: (probability) => next() < probability,
     between: (low, high) => low + next() * (high - low),
     pick: (items) => items[Math.floor(next() * items.length)],
-    hex: (digits) => Array.from({ length: digits }, () => Math.floor(next() * 16).toString(16)).join(''),
+    hex(digits) {
+      let text = '';
+      while (text.length < digits)
+        text += Math.floor((1 + next()) * 2 ** 16)
+          .toString(16)
+          .slice(1);
+      return text.slice(0, digits);
+    },
   };
 }
 

@@ -1,16 +1,32 @@
 import { expect, test } from 'vitest';
+import { CRASHES, DISASTERS, LOSSES, NUISANCES, OPERATIONS } from './faults.ts';
+import { runSchedules } from './pool.ts';
 import { runSchedule } from './schedule.ts';
 
-const BATCH = 25;
+const SCHEDULES = 2000;
+const MINUTE = 60_000;
 
-test.each([0, 1, 2, 3, 4, 5])('random faults break no promise, and the cluster converges (batch %i)', async (batch) => {
-  for (let seed = batch * BATCH + 1; seed <= (batch + 1) * BATCH; seed += 1) {
-    await expect(runSchedule(seed)).resolves.toMatchObject({ violations: [] });
-  }
+test(`${SCHEDULES} random schedules break no promise, and between them have every fault and size`, {
+  timeout: 20 * MINUTE,
+}, async () => {
+  const { passed, failures, faults, sizes } = await runSchedules({ seed: 1, count: SCHEDULES, jobs: 2 });
+  expect(failures.map(({ message }) => message).join('\n\n')).toBe('');
+  expect(passed).toBe(SCHEDULES);
+  expect(Object.keys(sizes)).toEqual(['1', '3', '5', '7']);
+  const kinds = [CRASHES, DISASTERS, LOSSES, NUISANCES, OPERATIONS].flatMap(Object.keys);
+  expect(kinds.filter((kind) => !(faults[kind] >= 10))).toEqual([]);
 });
 
-test('a seed gives the same run every time', async () => {
-  const [first, second, other] = [await runSchedule(7), await runSchedule(7), await runSchedule(8)];
-  expect(second.trace).toEqual(first.trace);
-  expect(other.trace).not.toEqual(first.trace);
+test('so do schedules in which no poll is left out', async () => {
+  const overrides = { everyPoll: true, direct: false };
+  expect(await runSchedules({ seed: 1, count: 10, overrides })).toMatchObject({ passed: 10, failures: [] });
+});
+
+test('a seed gives the same run every time, whether or not the items cross the table as JSON', async () => {
+  const traceOf = async (seed, direct) => (await runSchedule(seed, { direct })).trace;
+  const first = await traceOf(8, true);
+  expect(first.length).toBeGreaterThan(100);
+  expect(await traceOf(8, true)).toEqual(first);
+  expect(await traceOf(8, false)).toEqual(first);
+  expect(await traceOf(13, true)).not.toEqual(first);
 });

@@ -1,5 +1,6 @@
 import { createCloud } from '../../lib/aws/cloud.ts';
 import { parseSettings } from '../../lib/cluster/settings.ts';
+import { isSameSoftware } from '../../lib/cluster/software.ts';
 import { CloudModel } from '../../lib/sandbox/model/cloud-model.ts';
 import { capacityOf, HOOKS, SCHEDULE_MINUTES, TERMINATE_HOOK_ABANDON } from '../../lib/stack/wiring.ts';
 import { SETTINGS, ZONES } from '../support/settings.ts';
@@ -7,35 +8,57 @@ import { SimBackups } from './backups.ts';
 import { Checks } from './checks.ts';
 import { SimController } from './controller.ts';
 import { EtcdModel } from './etcd-model.ts';
-import { SimHost } from './host.ts';
+import { SimHost, VERSION } from './host.ts';
 import { MemoryTable } from './memory.ts';
 import { Network } from './network.ts';
-import { Scheduler, seededRandom } from './scheduler.ts';
+import { Operator } from './operator.ts';
+import { MINUTE, Scheduler, SECOND, seededRandom } from './scheduler.ts';
+import { Weather } from './weather.ts';
 
-export const SECOND = 1000;
-export const MINUTE = 60 * SECOND;
-const DEFAULTS = { seed: 1, size: 3, spares: 0, latencies: {}, pageSize: undefined, clockSkew: 0, fullZones: [] };
+export { MINUTE, SECOND };
+
+const DEFAULTS = {
+  ...{ seed: 1, size: 3, spares: 0, latencies: {}, pageSize: undefined, fullZones: [] },
+  /** How far the clocks of the instances, and of the functions, may be off. */
+  ...{ clockSkew: 0, functionSkew: 0 },
+  /** No poll is left out. */
+  everyPoll: false,
+  /** The table and the cloud hand their items over as they are, without a copy. */
+  direct: false,
+};
+/** etcd takes a step this often while something is about to happen, and otherwise. */
+const [BUSY_TICK, IDLE_TICK] = [150, 4000];
 
 /** The real controller and agents, in virtual time, on the cloud model and a model of etcd. */
 export class Simulation {
   clock = new Scheduler();
   hosts = new Map();
   disks = new Map();
-  trace = [];
   violations = [];
+  /** How often each kind of fault has struck. */
+  faults = {};
+  /** Faults that have yet to end. */
+  pending = 0;
   /** Decides how often, and how late, each event is delivered. */
   deliveries = () => [0];
   onBoot = (_host) => undefined;
   onRecordWrite = (_before, _after) => undefined;
+  afterAgentEffect = (_host) => undefined;
+  #log = [];
+  #nextTick = 0;
+  #etcdView = '';
 
   constructor(options = {}) {
     this.options = { ...DEFAULTS, ...options };
-    const { seed, size, spares, latencies, pageSize, fullZones, recovery } = this.options;
+    const { seed, size, spares, latencies, pageSize, fullZones, recovery, maintenance, direct } = this.options;
     this.random = seededRandom(seed);
-    // Only the agent's polling is slowed, which saves most of the run time.
-    const timers = { agentBusyPoll: 400, agentLook: 1000, pollMin: 200, ...options.timers };
-    this.settings = parseSettings(JSON.stringify({ ...SETTINGS, size, timers, recovery }));
-    this.table = new MemoryTable(this.settings.cluster);
+    // Slower polls see several changes at once, which saves run time.
+    const timers = { agentBusyPoll: 400, agentLook: 1000, pollMin: 400, lockPoll: 1000, ...options.timers };
+    const etcd = { version: VERSION, archives: {} };
+    this.settings = parseSettings(JSON.stringify({ ...SETTINGS, size, spares, timers, recovery, maintenance, etcd }));
+    this.table = new MemoryTable(this.settings.cluster, { direct });
+    this.weather = new Weather(this);
+    this.operator = new Operator(this);
     this.network = new Network(this);
     this.etcd = new EtcdModel(this);
     this.checks = new Checks(this);
@@ -46,7 +69,7 @@ export class Simulation {
       after: this.clock.after,
       random: this.random.next,
       hardware: this.#hardware(),
-      publish: () => this.#wake(),
+      publish: () => this.wake(),
       subnets: SETTINGS.subnets.map((subnet, index) => ({ ...subnet, prefix: `127.0.${index + 1}` })),
       latencies,
       pageSize,
@@ -60,20 +83,32 @@ export class Simulation {
       hooks: HOOKS,
       terminateHookAbandon: TERMINATE_HOOK_ABANDON,
     });
-    this.table.onReportChange = () => this.#wake();
-    this.table.onBell = () => this.#wake(this.backups);
+    const { world } = this.model;
+    const maintain = world.onChange;
+    world.onChange = () => {
+      maintain();
+      this.controller.stir();
+    };
+    this.table.onReportChange = () => this.wake();
+    this.table.onBell = () => this.wake(this.backups);
+    this.table.onWrite = (key) => key !== 'record' && this.controller.stir();
     this.table.onRecordWrite = (before, after) => {
+      this.#stirAgents(before, after);
       this.checks.afterRecordWrite(before, after);
       this.onRecordWrite(before, after);
     };
-    this.#every(SCHEDULE_MINUTES * MINUTE, () => {
-      this.controller.invoke();
-      this.backups.invoke();
-    });
-    this.#every(300, () => {
-      this.etcd.tick();
-      this.backups.ship();
-    });
+    this.#schedule();
+    this.#tickIn(BUSY_TICK);
+  }
+
+  get trace() {
+    return this.#log.map(
+      ([at, who, text]) => `${((at - this.clock.start) / 1000).toFixed(1).padStart(7)} ${who}: ${text}`,
+    );
+  }
+
+  set trace(lines) {
+    this.#log = lines;
   }
 
   get status() {
@@ -94,7 +129,16 @@ export class Simulation {
   }
 
   note(who, message) {
-    this.trace.push(`${((this.clock.now() - this.clock.start) / 1000).toFixed(1).padStart(7)} ${who}: ${message}`);
+    this.#log.push([this.clock.now(), who, message]);
+  }
+
+  count(kind) {
+    this.faults[kind] = (this.faults[kind] ?? 0) + 1;
+  }
+
+  noteFault(kind, detail) {
+    this.count(kind);
+    this.note('FAULT', `${kind} (${detail})`);
   }
 
   logFor(who) {
@@ -107,32 +151,92 @@ export class Simulation {
     this.violations.push(message);
   }
 
-  /** Runs a fault. What it stops was not the controller's doing. */
   inject(description, fault) {
     this.note('FAULT', description);
+    return this.harm(fault);
+  }
+
+  /** Runs a fault. What it stops was not the controller's doing. */
+  harm(fault) {
+    this.checks.afterTick();
     this.checks.injecting = true;
-    this.checks.harmedAt = this.clock.now();
     const result = fault();
     this.checks.injecting = false;
+    this.checks.afterTick();
+    this.stir();
     return result;
   }
 
-  /** What admin stores for a confirmed reseed. Returns its ID. */
-  async forceReseed({ source = undefined, unfenced = false } = {}) {
-    const { store, record } = this.table;
-    const id = this.random.hex(6);
-    const request = { format: 1, id, replaces: record.generation.number, at: this.clock.now(), source, unfenced };
-    this.note('OPERATOR', `forces reseed ${id} from ${source?.kind ?? 'latest'}${unfenced ? ', unfenced' : ''}`);
-    const answersWait = Object.values(record.reseed?.volumes ?? {}).includes('stuck');
-    this.checks.requests.push({ ...request, answersWait });
-    await store.writeRequest({ ...request, fingerprint: '', earlierIds: [] }, (await store.readInbox()).request?.id);
-    return id;
+  /** Ends a fault later. */
+  lasting(ms, end, { quiet = false } = {}) {
+    this.pending += 1;
+    this.clock.after(ms, () => {
+      this.pending -= 1;
+      end();
+      if (quiet) return;
+      this.checks.afterTick();
+      this.stir();
+    });
+  }
+
+  /** Anything may have changed. */
+  stir = () => {
+    for (const host of this.hosts.values()) host.stir();
+    this.controller.stir();
+    this.onEtcdChange();
+  };
+
+  onEtcdChange() {
+    this.#tickIn(BUSY_TICK);
+  }
+
+  /** One step of etcd, of its clients and of the log shipper. */
+  tick() {
+    const busy = this.etcd.tick();
+    this.backups.ship();
+    this.checks.afterTick();
+    let view = '';
+    for (const node of this.etcd.nodes) {
+      const answer = this.etcd.answerOf(node);
+      if (answer !== node.answer) node.host.stir();
+      node.answer = answer;
+      view += `${answer}${node.cluster.leader === node}${node.data.dbSize}`;
+    }
+    if (view !== this.#etcdView) this.controller.stir();
+    this.#etcdView = view;
+    this.#tickIn(busy ? BUSY_TICK : IDLE_TICK);
+  }
+
+  #tickIn(ms) {
+    const at = this.clock.now() + ms;
+    if (this.#nextTick > this.clock.now() && this.#nextTick <= at) return;
+    this.#nextTick = at;
+    this.clock.after(ms, () => this.#nextTick === at && this.tick());
+  }
+
+  #stirAgents(before, after) {
+    const [was, is] = [before?.lineup, after.lineup];
+    const lined =
+      was === is || (was && is && isSameSoftware(was.base, is.base) && isSameSoftware(was.wanted, is.wanted));
+    for (const host of this.hosts.values()) {
+      const { id } = host;
+      const same =
+        before?.assignments[id]?.number === after.assignments[id]?.number &&
+        before?.certificates[id]?.expiresAt === after.certificates[id]?.expiresAt &&
+        before?.jobs[id]?.id === after.jobs[id]?.id;
+      if (!same || !lined) host.stir();
+    }
+  }
+
+  forceReseed(options?) {
+    return this.operator.reseed(options);
   }
 
   /** Whether the cluster is whole in fact, and the controller says so and has nothing left to do. */
   isSettled = () => {
-    const { status, cluster, group, settings } = this;
-    if (!status?.healthy || status.waitingFor.length > 0 || this.table.record.lock || !cluster?.leader) return false;
+    const { status, lock } = this.table.record ?? {};
+    if (lock || !status?.healthy || status.waitingFor.length > 0 || !this.cluster?.leader) return false;
+    const { cluster, group, settings } = this;
     const serving = this.etcd.connected(cluster).filter((node) => this.etcd.isServing(node) && !node.orphaned);
     const inService = group.Instances.every(({ LifecycleState }) => LifecycleState === 'InService');
     const whole = cluster.members.length === settings.size && serving.length === settings.size;
@@ -143,7 +247,9 @@ export class Simulation {
     return whole && current && routed && inService && group.Instances.length === group.DesiredCapacity;
   };
 
-  async run(ms, done = () => false) {
+  async run(ms, done = () => false, { stir = true } = {}) {
+    // A test may have changed anything since the last run.
+    if (stir) this.stir();
     const reached = await this.clock.run(ms, () => this.violations.length > 0 || done());
     if (this.violations.length > 0) throw this.failure(this.violations[0]);
     return reached;
@@ -160,18 +266,19 @@ export class Simulation {
   failure(message) {
     const tail = this.trace.slice(-Number(process.env.SIM_TRACE ?? 40)).join('\n');
     return new Error(
-      `seed ${this.options.seed}: ${message}\nwaiting for: ${this.status?.waitingFor.join(' | ')}\n${tail}`,
+      `seed ${this.schedule ?? this.options.seed}: ${message}\nwaiting for: ${this.status?.waitingFor.join(' | ')}\n${tail}`,
     );
   }
 
-  #wake(target = this.controller) {
+  wake(target = this.controller) {
     for (const delay of this.deliveries()) this.clock.after(delay + 100, () => target.invoke());
   }
 
-  #every(ms, run) {
-    this.clock.after(ms, () => {
-      run();
-      this.#every(ms, run);
+  #schedule() {
+    this.clock.after(SCHEDULE_MINUTES * MINUTE, () => {
+      this.controller.invoke();
+      this.backups.invoke();
+      this.#schedule();
     });
   }
 
@@ -187,16 +294,19 @@ export class Simulation {
         this.hosts.get(id)?.halt();
         this.hosts.delete(id);
       },
-      plug: (id, { volumeId, address }) =>
-        this.hosts.get(id)?.[volumeId ? 'devices' : 'addresses'].add(volumeId ?? address),
+      plug: (id, { volumeId, address }) => {
+        this.hosts.get(id)?.[volumeId ? 'devices' : 'addresses'].add(volumeId ?? address);
+        this.hosts.get(id)?.stir();
+      },
       unplug: (id, { volumeId, address }) => {
         const host = this.hosts.get(id);
         if (!host) return;
+        host.stir();
         host[volumeId ? 'devices' : 'addresses'].delete(volumeId ?? address);
         const inUse = volumeId ? host.mounted === volumeId : host.node?.peerUrl.includes(`/${address}:`);
         if (volumeId && inUse) host.mounted = undefined;
         if (!inUse || !host.node) return;
-        this.checks.beforeStop(host.node);
+        this.checks.beforeStop(host.node, { by: 'detach' });
         host.etcdExited('input/output error');
       },
       isMounted: (id, volumeId) => this.hosts.get(id)?.mounted === volumeId,

@@ -42,6 +42,8 @@ export class AutoScaling {
   /** By instance ID. */
   readonly #actions = new Map<string, PendingAction>();
   readonly #suspected = new Set<string>();
+  /** Instances beyond the desired capacity, for an instance refresh that launches before it terminates. */
+  surge = 0;
 
   constructor(world: World) {
     this.#world = world;
@@ -168,7 +170,7 @@ export class AutoScaling {
     const world = this.#world;
     const countIn = (zone: string): number =>
       group.Instances.filter((it) => isCounted(it) && it.AvailabilityZone === zone).length;
-    const surplus = (): number => group.Instances.filter(isCounted).length - group.DesiredCapacity;
+    const surplus = (): number => group.Instances.filter(isCounted).length - group.DesiredCapacity - this.surge;
 
     for (const instance of group.Instances) this.#checkHealth(group, instance);
     group.Instances = group.Instances.filter(

@@ -1,6 +1,7 @@
 import type * as Asg from '@aws-sdk/client-auto-scaling';
 import type * as Ec2 from '@aws-sdk/client-ec2';
 import type { CloudOperations } from '../../aws/cloud-api.ts';
+import { copyOf } from '../../cluster/copy.ts';
 import { AutoScaling } from './auto-scaling.ts';
 import { describeInstanceStatus, describeInstances, describeInterfaces, describeVolumes } from './describe.ts';
 import { findInstance, terminateInstance } from './instances.ts';
@@ -70,8 +71,16 @@ export class CloudModel {
   call<Name extends keyof ModelOperations>(operation: Name, input: ModelOperations[Name][0]): ModelOperations[Name][1] {
     if (!Object.hasOwn(this.#handlers, operation))
       throw new Refusal('InvalidAction', `The sandbox has no ${operation}.`);
-    const answer = (): ModelOperations[Name][1] => structuredClone(this.#handlers[operation](input));
+    const answer = (): ModelOperations[Name][1] => copyOf(this.#handlers[operation](input));
     return operation.startsWith('Describe') ? answer() : this.world.change(answer);
+  }
+
+  /** A Describe call without the copy, for a caller that is done with the answer before anything changes. */
+  peek<Name extends keyof ModelOperations & `Describe${string}`>(
+    operation: Name,
+    input: ModelOperations[Name][0],
+  ): ModelOperations[Name][1] {
+    return this.#handlers[operation](input);
   }
 
   /** The instance dies, and its group finds out later. */

@@ -82,12 +82,16 @@ export function detachVolume(world: World, input: Ec2.DetachVolumeRequest): Ec2.
     throw new Refusal('IncorrectState', `The attachment of ${VolumeId} is '${attachment.State}'.`);
   }
 
+  const { hardware, after } = world.options;
+  const isBusy = (): boolean =>
+    !input.Force && (hardware.isMounted(instanceId, VolumeId) || world.faults.clinging.has(instanceId));
+  const retry = (): void =>
+    volume.Attachments[0] === attachment && isBusy() ? after(BUSY_RETRY, retry) : world.later(0, zone, finish);
   const finish = (): void => {
     if (volume.Attachments[0] !== attachment) return;
-    const { hardware } = world.options;
-    if (!input.Force && (hardware.isMounted(instanceId, VolumeId) || world.faults.clinging.has(instanceId))) {
+    if (isBusy()) {
       attachment.State = 'busy';
-      world.later(BUSY_RETRY, zone, finish);
+      retry();
       return;
     }
     hardware.unplug(instanceId, { volumeId: VolumeId });

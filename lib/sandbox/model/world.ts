@@ -1,5 +1,6 @@
 import type * as Asg from '@aws-sdk/client-auto-scaling';
 import type * as Ec2 from '@aws-sdk/client-ec2';
+import { copyOf } from '../../cluster/copy.ts';
 
 /** In milliseconds. Even at zero, a change passes through its in-between state. */
 export interface Latencies {
@@ -140,7 +141,8 @@ export class World {
     const now = this.options.now();
     const { describeLag } = this.latencies;
     this.#past = this.#past.filter(({ until }) => until > now - describeLag);
-    if (describeLag > 0) this.#past.push({ until: now, resources: structuredClone(this.resources) });
+    if (describeLag > 0 && this.#past.at(-1)?.until !== now)
+      this.#past.push({ until: now, resources: copyOf(this.resources) });
     const result = run();
     this.onChange();
     return result;
@@ -199,5 +201,5 @@ export function tagsIn(specifications: Ec2.TagSpecification[] | undefined, type:
   if (specifications?.some(({ ResourceType }) => ResourceType !== type)) {
     throw new Refusal('InvalidParameterValue', `Only a ${type} can be tagged by this call.`);
   }
-  return structuredClone(specifications?.flatMap(({ Tags }) => Tags ?? []) ?? []);
+  return copyOf(specifications?.flatMap(({ Tags }) => Tags ?? []) ?? []);
 }

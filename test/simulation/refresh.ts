@@ -1,0 +1,38 @@
+import { MINUTE, SECOND } from './scheduler.ts';
+
+/** Auto Scaling waits for an hour. */
+const PATIENCE = 6 * MINUTE;
+
+export function terminate(sim, { id }) {
+  const inService = sim.group.Instances.some((it) => it.InstanceId === id && it.LifecycleState === 'InService');
+  if (inService)
+    sim.model.call('TerminateInstanceInAutoScalingGroup', { InstanceId: id, ShouldDecrementDesiredCapacity: false });
+}
+
+/**
+ * An instance refresh of these instances, one at a time. It either terminates and launches at once, or terminates
+ * only when an extra instance is in service. One that gets stuck fails.
+ */
+export function refresh(sim, ids, launchFirst) {
+  const { groups, world } = sim.model;
+  const inService = () => sim.group.Instances.filter(({ LifecycleState }) => LifecycleState === 'InService');
+  const surge = (extra) => world.change(() => Object.assign(groups, { surge: extra }));
+  let progressAt = sim.clock.now();
+  const step = () => {
+    const next = inService().find(({ InstanceId }) => ids.includes(InstanceId));
+    if (!next || sim.group.DesiredCapacity === 0 || sim.clock.now() - progressAt > PATIENCE) {
+      sim.note('FAULT', `the refresh ${next ? 'fails' : 'ends'}`);
+      return surge(0);
+    }
+    if (inService().length >= sim.group.DesiredCapacity + groups.surge) {
+      progressAt = sim.clock.now();
+      if (launchFirst && groups.surge === 0) surge(1);
+      else {
+        groups.surge = 0;
+        terminate(sim, { id: next.InstanceId });
+      }
+    }
+    sim.lasting(2 * SECOND, step, { quiet: true });
+  };
+  step();
+}
