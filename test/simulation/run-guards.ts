@@ -1,0 +1,35 @@
+import { availableParallelism } from 'node:os';
+import { GUARDS } from './guards.ts';
+import { runSchedules } from './pool.ts';
+
+// Takes each guard out in turn, as its file is loaded, and runs schedules until the guard's promise breaks.
+
+const MOST = 5000;
+
+const words = process.argv.slice(2).join(' ').toLowerCase();
+const waiting = GUARDS.filter(({ name }) => name.toLowerCase().includes(words));
+if (waiting.length === 0) {
+  console.error(`No guard has "${words}" in its name.\nusage: npm run sim:guards -- [WORDS OF A GUARD'S NAME]`);
+  process.exit(2);
+}
+
+async function tryWithout(guard) {
+  const checkOf = ({ message }) => /^seed \d+: (.*)/.exec(message)[1];
+  const isCaught = (failure) => failure !== undefined && guard.promise.test(checkOf(failure));
+  const { failures } = await runSchedules({ seed: 1, count: MOST, guard, onChain: (_, failure) => isCaught(failure) });
+  const failure = failures.find(isCaught);
+  if (!failure) throw new Error(`nothing noticed in ${MOST} schedules`);
+  return `schedule ${failure.seed}: ${checkOf(failure)}`;
+}
+
+async function work() {
+  for (let guard = waiting.shift(); guard; guard = waiting.shift()) {
+    const outcome = await tryWithout(guard).catch((error) => {
+      process.exitCode = 1;
+      return `NOT CAUGHT: ${error.message}`;
+    });
+    console.log(`${guard.name}\n  ${outcome}`);
+  }
+}
+
+await Promise.all(Array.from({ length: availableParallelism() }, work));
