@@ -1,7 +1,7 @@
 import { type Layout, layoutOf } from './layout.ts';
 import { learn } from './learn.ts';
 import type { Observation } from './observation.ts';
-import type { ClusterRecord } from './record.ts';
+import { type ClusterRecord, draftOf } from './record.ts';
 import { discardSetAside } from './rules/backups.ts';
 import { balanceCapacity, followCapacity, suspendRebalancing, terminateInstances } from './rules/capacity.ts';
 import {
@@ -104,7 +104,7 @@ export function plan(settings: Settings, stored: ClusterRecord, seen: Observatio
   const waits = pause ? [blocked(describePause(view, pause)), ...blindSpots(view).map(blocked)] : pending;
   const stalled = !pause && actions.length + waits.length > 0 && view.watch.lasted('unsettled', 'stall');
 
-  const record = structuredClone(view.record);
+  const record = actions.some(({ edit }) => edit) ? draftOf(view.record) : { ...view.record };
   record.lineup = view.lineup;
   for (const action of actions) action.edit?.(record);
   record.status = {
