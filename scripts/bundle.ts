@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { cpSync, existsSync, globSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { build } from 'esbuild';
+import { build, type PluginBuild } from 'esbuild';
 import { COMMAND_FILE } from '../lib/host/layout.ts';
 import { BUNDLES, packageRoot } from '../lib/stack/bundles.ts';
 
@@ -56,5 +56,20 @@ async function compile(entry: string, outfile: string): Promise<void> {
     lineLimit: 200,
     legalComments: 'linked',
     logLevel: 'warning',
+    plugins: [{ name: 'literal-keys', setup: spellOutSchemaKeys }],
+  });
+}
+
+/**
+ * The AWS SDK's schemas write their keys as `[constant]:`. esbuild takes a computed key for a side effect, and would
+ * keep the shapes of every call of EC2's, which each cold start then compiles. With literal keys it drops the unused.
+ */
+function spellOutSchemaKeys(plugin: PluginBuild): void {
+  plugin.onLoad({ filter: /@aws-sdk[\\/].*[\\/]schemas_\d+\.js$/ }, ({ path }) => {
+    const source = readFileSync(path, 'utf8');
+    const constants = [...source.matchAll(/^const (_\w+) = ("\w+");$/gm)];
+    const literals = new Map(constants.map(([, name, literal]) => [name, literal]));
+    const spell = (key: string, name: string): string => (literals.has(name) ? `${literals.get(name)}:` : key);
+    return { contents: source.replace(/(?<=[{,]\s*)\[(_\w+)\]:/g, spell) };
   });
 }
