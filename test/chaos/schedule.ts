@@ -19,6 +19,9 @@ export const FAULTS = {
   'stop-controller': [3, 15],
   'drop-record': undefined,
   'force-reseed': undefined,
+  pause: [3, 20],
+  'replace-seat': undefined,
+  'change-flags': undefined,
 };
 
 /**

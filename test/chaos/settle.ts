@@ -5,6 +5,7 @@ import { rawCall } from '../../lib/etcd/maintenance.ts';
 import { poll } from '../../lib/sandbox/poll.ts';
 import { answerIn, PREFIX } from './clients.ts';
 import { now } from './history.ts';
+import { ask } from './strike.ts';
 
 /** Longer than the controller's longest patience with a member, which is a learner's. */
 const PATIENCE = 8 * 60_000;
@@ -12,8 +13,9 @@ const DEADLINE = 20_000;
 const SCHEDULE = 3000;
 
 /**
- * Waits, with no operator, until the controller has nothing left to do, a write has been accepted, and every member
- * gives its hash. Returns the members' URLs, or nothing if that does not come about.
+ * Waits until the controller has nothing left to do, a write has been accepted, and every member gives its hash.
+ * Returns the members' URLs, or nothing if that does not come about. The one thing that it does as an operator is
+ * to resume a rollout, which rightly halts when a fault hits the member on trial.
  */
 export async function settle(cluster, tls, clients, history) {
   const start = now();
@@ -22,6 +24,10 @@ export async function settle(cluster, tls, clients, history) {
   const isWhole = async () => {
     const status = await cluster.status();
     if (!(Date.parse(status.observedAt) >= since)) return undefined;
+    if (status.rollout?.state === 'halted') {
+      await ask(cluster, { action: 'resume' });
+      history.add({ kind: 'heal', text: `resume, since status says: ${status.rollout.detail}` });
+    }
     if (!isSettled(status)) throw new Error(`the controller waits for: ${status.waitingFor.join(' ')}`);
     if (clients.acknowledged === written) throw new Error('no write is accepted');
     const urls = status.members.map(({ clientUrl }) => clientUrl);

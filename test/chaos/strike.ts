@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { messageOf } from '../../lib/cluster/parse.ts';
 import { quorumOf } from '../../lib/cluster/quorum.ts';
 import { injectFault } from '../../lib/sandbox/faults.ts';
+import { AGING_FLAGS } from '../support/aging.ts';
 import { now } from './history.ts';
 
 /** Puts one fault of the schedule in place, and returns what heals it. One that finds no target is noted as missed. */
@@ -78,14 +79,34 @@ function blowFor(cluster, name, seats) {
     case 'drop-record':
       return { hits: [injectFault(cluster, name)] };
     case 'force-reseed':
-      return { hits: [forceReseed(cluster)] };
+      return {
+        hits: [
+          ask(cluster, {
+            action: 'reseed',
+            from: 'latest',
+            confirm: cluster.settings.cluster,
+            requestId: randomUUID(),
+          }),
+        ],
+      };
+    case 'pause':
+      return { hits: [ask(cluster, { action: 'pause' })], heal: () => ask(cluster, { action: 'resume' }) };
+    case 'replace-seat':
+      return { target, hits: [ask(cluster, { action: 'replace', seat: seat.name })] };
+    case 'change-flags':
+      return { hits: [changeFlags(cluster)] };
     default:
       return { target, hits: hit(name, [seat]) };
   }
 }
 
-async function forceReseed({ admin, settings }) {
-  const payload = { action: 'reseed', from: 'latest', confirm: settings.cluster, requestId: randomUUID() };
+/** A deploy that rolls through every member, with a flag that makes no difference to them. */
+async function changeFlags(cluster) {
+  const count = Number(/--max-snapshots=(\d+)/.exec(cluster.settings.etcdFlags.join())?.[1] ?? 5);
+  cluster.redeploy({ etcdFlags: [...AGING_FLAGS, `--max-snapshots=${count + 1}`] });
+}
+
+export async function ask({ admin }, payload) {
   const { value, errorMessage } = await admin.invoke(payload);
   if (!value?.ok) throw new Error(value?.error ?? errorMessage);
 }

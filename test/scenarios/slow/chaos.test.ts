@@ -20,9 +20,9 @@ function commandLines() {
 
 test('a short run of chaos, with a total loss, breaks no promise and leaves no process', async () => {
   const dir = scratch();
-  const { code, stdout, stderr } = await run(process.execPath, [CHAOS, '--seed=1', '--minutes=0.5', `--dir=${dir}`]);
+  const { code, stdout, stderr } = await run(process.execPath, [CHAOS, '--seed=19', '--minutes=0.5', `--dir=${dir}`]);
   expect(code, stdout + stderr).toBe(0);
-  expect(stdout).toContain('Seed 1: no violation.');
+  expect(stdout).toContain('Seed 19: no violation.');
   await expect.poll(() => commandLines().filter((line) => line.includes(dir)), { timeout: 30_000 }).toEqual([]);
 
   const events = readHistory(join(dir, 'sandbox', 'history.jsonl'));
