@@ -1,6 +1,5 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import * as z from 'zod';
 import { UNITS } from './layout.ts';
@@ -47,7 +46,7 @@ export async function* readJournal(root: string, cursor: string | undefined): As
   const ended = Promise.all([once(child, 'close'), text(child.stderr)]);
   ended.catch(() => undefined);
   try {
-    for await (const line of createInterface({ input: child.stdout })) {
+    for await (const line of linesOf(child.stdout.setEncoding('utf8'))) {
       const entry = entrySchema.parse(JSON.parse(line));
       if (entry.__CURSOR === cursor) continue;
       yield {
@@ -62,5 +61,15 @@ export async function* readJournal(root: string, cursor: string | undefined): As
   } finally {
     child.kill('SIGKILL');
     child.stdout.destroy();
+  }
+}
+
+/** Node's readline also ends a line at U+2028, which a key's name can bring into etcd's log. */
+async function* linesOf(chunks: AsyncIterable<string>): AsyncGenerator<string> {
+  let rest = '';
+  for await (const chunk of chunks) {
+    const lines = (rest + chunk).split('\n');
+    rest = lines.pop() ?? '';
+    yield* lines;
   }
 }

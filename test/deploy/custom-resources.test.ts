@@ -384,17 +384,19 @@ test('R12: if the earlier bucket cannot be read, the deploy stops and says how t
   expect(state.noted).toBe('earlier');
 });
 
-test("a client's secret that cannot be filled fails the deploy, and one that cannot be released holds up nothing", async () => {
+test("a client's secret that cannot be filled fails the deploy, but neither a rollback nor a teardown", async () => {
   const errands = [];
   const runErrand = async ({ action }) => {
     if (errands.push(action) !== 2) throw new Error('Rate exceeded');
   };
-  const { ask } = deployFunction(new Simulation(), { runErrand });
+  const { ask, state } = deployFunction(new Simulation(), { runErrand });
   const client = { name: 'api', secret: 'arn', days: '365' };
   expect(await ask('client', 'Create', client)).toMatchObject({ Status: 'SUCCESS', Data: { SecretArn: 'arn' } });
   expect((await ask('client', 'Update', client)).Reason).toBe(
     'The secret of client api could not be filled: Rate exceeded.',
   );
+  state.rollingBack = true;
+  expect(await ask('client', 'Update', client)).toMatchObject({ Status: 'SUCCESS', PhysicalResourceId: 'arn' });
   expect(await ask('client', 'Delete', client)).toMatchObject({ Status: 'SUCCESS' });
   expect([...new Set(errands)]).toEqual(['renew', 'release']);
 });

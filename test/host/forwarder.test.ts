@@ -74,7 +74,7 @@ function instance() {
 
 test("the units' lines reach CloudWatch Logs as JSON, once each, through an outage and a restart", async () => {
   const [{ root, at, write }, logs] = [instance(), await cloudWatchLogs()];
-  const etcdLine = '{"level":"info","msg":"elected","id":18446744073709551615}';
+  const etcdLine = '{"level":"info","msg":"a\u2028key","id":18446744073709551615}';
   write(`echo '${etcdLine}' | systemd-cat -t etcd-warden-etcd
     printf 'panic: \\033[1m\\n' | systemd-cat -t etcd-warden-shipper
     echo 'not ours' | systemd-cat -t sshd
