@@ -174,6 +174,11 @@ export class Checks {
     if (cluster) cluster.number = generation.number;
     if (status?.healthy && Date.parse(status.observedAt) > this.#blindSince + sim.options.functionSkew)
       sim.violate('P7: status claims health, and the controller cannot reach etcd');
+    for (const id in after.jobs) {
+      if (after.jobs[id].kind !== 'discard' || before?.jobs[id]?.id === after.jobs[id].id || !cluster) continue;
+      const down = this.#votersOf(cluster).find((it) => sim.clock.now() - this.#stateOf(it.id).downSince >= IN_FLIGHT);
+      if (down) sim.violate(`P6: data that was set aside is to be deleted while ${down.id} is down`);
+    }
     // Only an operator may end a generation that could have come back.
     if (!isReplacing(after) || (before && isReplacing(before))) return;
     if (!after.reseed.forced && !cluster.condemned && cluster === this.generations.at(-1) && this.canRecover())
