@@ -1,13 +1,13 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { ALL_KEYS } from '../support/lone-etcd.ts';
-import { report, seconds } from './report.ts';
+import { figures, report, seconds } from './report.ts';
 import { buildWorker, fill, withRig } from './rig.ts';
 
-const RUNS = 5;
 const KIB = 1024;
 
-export async function benchReplay() {
+export async function benchReplay({ runs }) {
+  figures('Restoring the change log');
   for (const count of [10_000, 100_000]) {
     await withRig([], async ({ lone, catalog }) => {
       const backup = await lone.backUp(catalog);
@@ -17,7 +17,7 @@ export async function benchReplay() {
       await stop();
 
       const [rates, wholes] = [[], []];
-      for (let run = 0; run < RUNS; run += 1) {
+      for (let run = 0; run < runs; run += 1) {
         const at = {};
         const countKeys = async (client) => Number((await client.kv.range({ ...ALL_KEYS, count_only: true })).count);
         const keys = await lone.restored(catalog, { kind: 'backup', backup }, countKeys, (step) => {
@@ -36,7 +36,8 @@ export async function benchReplay() {
 }
 
 /** Alternating runs on one etcd, with a shipper in another process and without. */
-export async function benchLogCost() {
+export async function benchLogCost({ runs }) {
+  figures("Clients' puts of 1 KiB");
   for (const [lanes, count] of [
     [1, 4000],
     [64, 30_000],
@@ -45,7 +46,7 @@ export async function benchLogCost() {
       const rate = async () => count / (await seconds(() => fill(lone.client, count, KIB, lanes)));
       const [without, beside] = [[], []];
       await rate();
-      for (let run = 0; run < RUNS; run += 1) {
+      for (let run = 0; run < runs; run += 1) {
         without.push(await rate());
         const shipper = spawn(process.execPath, [await buildWorker(), 'ship'], {
           env: { SPEC: spec },

@@ -1,16 +1,38 @@
 export function median(values) {
-  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[Math.floor((sorted.length - 1) / 2)] + sorted[Math.floor(sorted.length / 2)]) / 2;
 }
 
-/** One line: the median, the range and, given `aim` as [words, test], whether it was met. */
+export const show = (value) =>
+  value >= 100 || Number.isInteger(value)
+    ? Math.round(value).toLocaleString('en')
+    : value.toFixed(Math.abs(value) < 1 ? 2 : 1);
+
+/** The median and, unless all are alike, the range. */
+export function spread(values, unit = '') {
+  const [least, most] = [show(Math.min(...values)), show(Math.max(...values))];
+  return `${show(median(values))} ${unit}`.trim() + (least === most ? '' : ` (${least} to ${most})`);
+}
+
+export const row = (...cells) => console.log(`| ${cells.join(' | ')} |`);
+
+/** Begins a Markdown table. */
+export function table(...headings) {
+  console.log();
+  row(...headings);
+  row(...headings.map(() => '---'));
+}
+
+export const figures = (title) => table(title, 'Figure', 'Aim');
+
+/** A row of `figures`. `aim` is [words, test of the median]. */
 export function report(label, values, unit, aim?) {
-  const show = (value) => (value >= 100 ? Math.round(value).toLocaleString('en') : value.toFixed(value < 1 ? 2 : 1));
-  const range = `(${show(Math.min(...values))} to ${show(Math.max(...values))}, ${values.length} runs)`;
-  const verdict = aim ? `  aim ${aim[0]}: ${aim[1](median(values)) ? 'met' : 'MISSED'}` : '';
-  console.log(`${label.padEnd(58)}${show(median(values)).padStart(7)} ${unit}  ${range}${verdict}`);
+  row(label, spread(values, unit), aim ? verdict(`${aim[0]} ${unit}`.trim(), aim[1](median(values))) : '');
 }
 
-export const atMost = (limit) => [`${limit}`, (value) => value <= limit];
+export const verdict = (aim, met) => (met ? aim : `${aim}, missed`);
+
+export const atMost = (limit) => [show(limit), (value) => value <= limit];
 
 export async function seconds(work) {
   const start = performance.now();

@@ -1,27 +1,49 @@
 import { cpus } from 'node:os';
+import { parseArgs } from 'node:util';
+import { messageOf } from '../../lib/cluster/parse.ts';
 import { findEtcd } from '../../lib/sandbox/etcd/find.ts';
+import { benchIdle } from './idle.ts';
 import { benchLogCost, benchReplay } from './log.ts';
-import { benchRecovery } from './recovery.ts';
-import { benchRepair } from './repair.ts';
+import { benchLatencies, benchRepair } from './repair.ts';
+import { benchReplacement } from './replacement.ts';
 import { benchSnapshots } from './snapshot.ts';
 
+/** Each part, and how often it runs by default. */
 const PARTS = {
-  repair: benchRepair,
-  recovery: benchRecovery,
-  snapshot: benchSnapshots,
-  replay: benchReplay,
-  cost: benchLogCost,
+  repair: [benchRepair, 3],
+  latencies: [benchLatencies, 1],
+  replacement: [benchReplacement, 5],
+  idle: [benchIdle, 9],
+  snapshot: [benchSnapshots, 3],
+  replay: [benchReplay, 5],
+  cost: [benchLogCost, 5],
 };
-const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
-if (!names.every((name) => Object.hasOwn(PARTS, name))) {
-  console.error(`usage: npm run bench -- [${Object.keys(PARTS).join('] [')}]`);
+const USAGE = `usage: npm run bench -- [--runs N] [--trace] [${Object.keys(PARTS).join('] [')}]`;
+
+function parseArguments() {
+  const options = { runs: { type: 'string' }, trace: { type: 'boolean' } } as const;
+  const { values, positionals } = parseArgs({ options, allowPositionals: true });
+  const unknown = positionals.find((name) => !Object.hasOwn(PARTS, name));
+  if (unknown !== undefined) throw new Error(`there is no part named "${unknown}"`);
+  if (!/^[1-9]\d{0,2}$/.test(values.runs ?? '1'))
+    throw new Error(`--runs must be a whole number from 1 to 999, not "${values.runs}"`);
+  return { ...values, names: positionals.length > 0 ? positionals : Object.keys(PARTS) };
+}
+
+let options: ReturnType<typeof parseArguments>;
+try {
+  options = parseArguments();
+} catch (error) {
+  console.error(`error: ${messageOf(error)}\n${USAGE}`);
   process.exit(2);
 }
 
 const etcd = await findEtcd(process.env, console.log);
-console.log(`Medians. etcd ${etcd.version}, Node ${process.version}, ${cpus().length} cores of ${cpus()[0].model}.`);
-for (const name of names) {
-  console.log(`\n${name}`);
-  await PARTS[name](etcd.folder);
+console.log(`etcd ${etcd.version}, Node ${process.version}, ${cpus().length} cores of ${cpus()[0].model}.`);
+for (const name of options.names) {
+  const [bench, usual] = PARTS[name];
+  const runs = Number(options.runs ?? usual);
+  console.log(`\n## ${name}: ${runs === 1 ? 'one run' : `medians of ${runs} runs, with their range`}`);
+  await bench({ etcdFolder: etcd.folder, runs, trace: options.trace });
 }
 process.exit(0);

@@ -4,10 +4,9 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { LOOPBACK, listen } from '../../lib/sandbox/http.ts';
-import { atMost, report, seconds } from './report.ts';
+import { atMost, figures, report, seconds } from './report.ts';
 import { buildWorker, fill, withRig } from './rig.ts';
 
-const RUNS = 3;
 const VALUE = 100_000;
 const run = promisify(execFile);
 
@@ -18,7 +17,8 @@ const sink = createServer((request, response) => {
     .on('end', () => response.writeHead(200, { etag: '"0"' }).end('<Result><UploadId>0</UploadId></Result>'));
 });
 
-export async function benchSnapshots() {
+export async function benchSnapshots({ runs }) {
+  figures('Snapshots');
   const worker = await buildWorker();
   const sinkUrl = `http://${LOOPBACK}:${await listen(sink)}`;
   for (const [label, bytes] of [
@@ -32,7 +32,7 @@ export async function benchSnapshots() {
         const publish = async (...args) =>
           JSON.parse((await run(process.execPath, [worker, 'snapshot', ...args], { env: { SPEC: spec } })).stdout);
         const [saves, stored, dropped] = [[], [], []];
-        for (let index = 0; index < RUNS; index += 1) {
+        for (let index = 0; index < runs; index += 1) {
           const file = join(folder, 'saved.db');
           const args = [...lone.etcdctlFlags, `--endpoints=${lone.url}`, 'snapshot', 'save', file];
           saves.push(await seconds(() => run(join(lone.tools, 'etcdctl'), args)));
@@ -42,18 +42,18 @@ export async function benchSnapshots() {
           await catalog.objects.remove((await catalog.objects.list('')).map(({ key }) => key));
         }
         report(`${label}: etcdctl snapshot save, to the local disk`, saves, 's');
-        for (const [where, runs] of [
+        for (const [where, results] of [
           ['MinIO', stored],
           ['a server that drops it', dropped],
         ]) {
           report(
             `${label}: published to ${where}`,
-            runs.map(({ time }) => time),
+            results.map(({ time }) => time),
             's',
           );
           report(
             `${label}: the same, over etcdctl's time`,
-            runs.map(({ time }, index) => time / saves[index]),
+            results.map(({ time }, index) => time / saves[index]),
             'x',
             atMost(1.5),
           );
