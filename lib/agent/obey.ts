@@ -238,9 +238,11 @@ async function startEtcd({ host, nudge, log }: Context, launch: Launch, first: b
   return {};
 }
 
+/** The launch goes last: after a crash, it is what tells the agent whose process is still to be stopped. */
 async function stopEtcd({ host, settings, log }: Context, grace: number = settings.timers.etcdStop): Promise<void> {
+  if ((await host.etcd.state()).state !== 'stopped') {
+    log.info('Stopping etcd.');
+    await host.etcd.stop(grace);
+  }
   await clearLaunch(host.volatile);
-  if ((await host.etcd.state()).state === 'stopped') return;
-  log.info('Stopping etcd.');
-  await host.etcd.stop(grace);
 }

@@ -89,7 +89,8 @@ export function viewSeat(name: string, stored: Seat, sources: SeatSources): Seat
     givenUp: stored.remedy === 'give-up' || (stored.replace === true && membership !== undefined && !serving),
     probe,
     vitals: probe && probe.kind !== 'unreachable' && probe.memberId === member?.id ? probe.vitals : undefined,
-    software: onDisk && onDisk === member?.id ? markerIn(host?.report)?.software : undefined,
+    software:
+      onDisk && (onDisk === member?.id || record.members.length === 0) ? markerIn(host?.report)?.software : undefined,
     serving,
     down: membership !== undefined && !serving && witnessed === true,
     gone: member && whyGone(member, host, serving ? [] : [volume, network]),

@@ -98,8 +98,12 @@ export class Operator {
     // A deploy that does not end healthy is rolled back.
     const bad = etcdFlags.includes(BAD_FLAG) || etcdFlags.includes(MUTE_FLAG) || etcd?.version === MISSING_VERSION;
     const stopped = /Deploy \S+.* first|Deploy something else|waits for \S+ to install .*:/.test(advice);
-    if (stopped && !bad && /halted/.test(advice)) this.resume();
-    else if (stopped || (bad && waited >= 5 * MINUTE)) this.deploy(this.#sim.lastGoodSoftware);
+    const reached = /may have run etcd (\S+),/.exec(advice)?.[1];
+    if (reached) sim.lastGoodSoftware = { ...sim.lastGoodSoftware, etcd: { version: reached, archives: {} } };
+    if (reached) this.deploy(sim.lastGoodSoftware);
+    else if (stopped && !bad && /halted/.test(advice)) {
+      if (/to try again run/.test(advice)) this.resume();
+    } else if (stopped || (bad && waited >= 5 * MINUTE)) this.deploy(this.#sim.lastGoodSoftware);
 
     const hung = /aws ec2 terminate-instances --instance-ids (\S+)/.exec(advice)?.[1];
     if (hung && waited >= 5 * MINUTE) sim.inject(`the operator terminates ${hung}`, () => sim.model.killInstance(hung));

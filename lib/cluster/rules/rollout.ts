@@ -8,11 +8,21 @@ import { act, blocked, both, DISRUPTION, type Steps, wait } from '../steps.ts';
 import type { FullView, View } from '../view.ts';
 import { awaitBackup } from './backups.ts';
 import { handOver, leaderLast } from './leadership.ts';
-import { describeNoWayBack, editRollout, mayRun, orderChange, ROLLOUT, takeBack, watchTrial } from './trial.ts';
+import {
+  describeNoWayBack,
+  editRollout,
+  mayRun,
+  memberIdOf,
+  orderChange,
+  ROLLOUT,
+  subjectsOf,
+  takeBack,
+  watchTrial,
+} from './trial.ts';
 
 /** The voters that are known to run something other than what the settings ask for. */
-function behind({ voters, lineup }: View): SeatView[] {
-  return voters.filter(({ software }) => software && !isSameSoftware(software, lineup.wanted));
+function behind(view: View): SeatView[] {
+  return subjectsOf(view).filter(({ software }) => software && !isSameSoftware(software, view.lineup.wanted));
 }
 
 export function rolloutStatusOf(view: View): Status['rollout'] {
@@ -24,12 +34,19 @@ export function rolloutStatusOf(view: View): Status['rollout'] {
   if (bar) return { state: bar.state, detail: `${bar.why}.` };
   const subject = describeChange(base, wanted);
   if (rollout?.halted && isSameSoftware(rollout.to, wanted)) {
-    const detail =
-      `The rollout of ${subject} is halted: ${rollout.halted.seat} did not come back (${rollout.halted.why}). ` +
-      `Deploy something else, or to try again run: ${commandFor(view.settings.cluster, 'resume')}`;
+    const { seat, why } = rollout.halted;
+    // Each new trial would put off the repair of a member that is down for another reason.
+    const repairing = view.seats.some(({ name, serving }) => name === seat && !serving);
+    const retry = repairing
+      ? 'wait for its repair.'
+      : `to try again run: ${commandFor(view.settings.cluster, 'resume')}`;
+    const detail = `The rollout of ${subject} is halted: ${seat} did not come back (${why}). Deploy something else, or ${retry}`;
     return { state: 'halted', detail };
   }
-  return { state: 'rolling', detail: `${left.length} of ${view.voters.length} voters are still to get ${subject}.` };
+  return {
+    state: 'rolling',
+    detail: `${left.length} of ${subjectsOf(view).length} voters are still to get ${subject}.`,
+  };
 }
 
 /** Changes etcd's version or flags in place: after a backup, one member at a time, and the leader last. */
@@ -63,10 +80,11 @@ export function* rollOut(view: FullView): Steps {
 function* changeNext(view: FullView, rollout: Rollout): Steps {
   const { to } = rollout;
   const left = behind(view);
-  // The new settings may be the cure, so a member whose etcd keeps exiting does not wait for a healthy cluster.
-  const broken = left.find((seat) => keepsExiting(view, seat));
+  // The new settings may be the cure, so a member that cannot run with the old does not wait for a healthy cluster.
+  const broken = left.find((seat) => needsCure(view, seat));
   const seat = broken ?? (isCalm(view) ? leaderLast(view, left) : undefined);
-  if (!seat?.host || !seat.member) return yield wait('The rollout waits until the cluster is whole.');
+  const memberId = seat && memberIdOf(seat);
+  if (!seat?.host || !memberId) return yield wait('The rollout waits until the cluster is whole.');
   if (!mayRun(view, seat, to)) return yield blocked(describeNoWayBack(view, seat));
 
   const unready = (broken ? [broken] : left).find(
@@ -79,10 +97,11 @@ function* changeNext(view: FullView, rollout: Rollout): Steps {
     return yield error ? blocked(`${lack}: ${error}.`) : wait(`${lack}.`);
   }
   if (!broken && !(yield* backUpFirst(view, rollout))) return;
-  const objection = objectionToStopping(view, seat);
+  // Without a quorum there is nothing to keep, and the agent changes a broken member only while it does not serve.
+  const objection = broken && !view.quorum ? undefined : objectionToStopping(view, seat);
   if (objection) return yield wait(`The rollout waits to change ${seat.name}: ${objection}.`);
 
-  const trial = { seat: seat.name, memberId: seat.member.id, from: seat.software ?? view.lineup.base, to };
+  const trial = { seat: seat.name, memberId, from: seat.software ?? view.lineup.base, to };
   const order = orderChange(view, seat, { change: to, evenIfServing: !broken });
   if (!order) return yield wait(`The rollout waits for ${seat.name} to be given its order.`);
   yield handOver(view, seat) ??
@@ -95,10 +114,12 @@ function* changeNext(view: FullView, rollout: Rollout): Steps {
     );
 }
 
-function keepsExiting(view: FullView, { name, host, gone, serving }: SeatView): boolean {
+/** Its etcd keeps exiting, or has no peer to wait for and stays silent after a restart. */
+function needsCure(view: FullView, { name, host, gone, serving, stored }: SeatView): boolean {
   const state = host?.answered && host.life === 'running' && !host.report?.lost ? host.report?.etcd : undefined;
-  if (serving || gone || (state !== 'failing' && state !== 'starting')) return false;
-  return view.watch.lasted(`exits ${name}`, 'memberHung') && state === 'failing';
+  if (serving || gone || (state !== 'failing' && state !== 'starting' && state !== 'hung')) return false;
+  const silent = stored.remedy !== undefined && !view.quorum && subjectsOf(view).length === 1;
+  return view.watch.lasted(`exits ${name}`, 'memberHung') && (state === 'failing' || silent);
 }
 
 /** Returns whether there is a backup. */

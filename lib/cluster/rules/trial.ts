@@ -14,13 +14,22 @@ import {
 } from '../software.ts';
 import { type Action, act, assign, blocked, despitePause, type Edit, type Steps, wait } from '../steps.ts';
 import type { Timers } from '../timers.ts';
-import type { FullView } from '../view.ts';
+import type { FullView, View } from '../view.ts';
 import { pauseOf } from './operator.ts';
 import { standing } from './orders.ts';
 
 // From the order to change until the member has served for a while, the gate counts it as down.
 
 export const ROLLOUT = 'rollout';
+
+/** The voters. A record that was rebuilt with no quorum lists none, and then the disks say who they are. */
+export function subjectsOf({ record, voters, seats }: View): readonly SeatView[] {
+  return record.members.length > 0 ? voters : seats.filter(({ onDisk }) => onDisk);
+}
+
+export function memberIdOf({ member, onDisk }: SeatView): string | undefined {
+  return member?.id ?? onDisk;
+}
 
 export function editRollout(change: Partial<Rollout>): Edit {
   return (record) => {
@@ -31,17 +40,19 @@ export function editRollout(change: Partial<Rollout>): Edit {
 /** Nothing, if the seat's instance has no order to run its member. */
 export function orderChange(
   view: FullView,
-  { host, member }: SeatView,
+  seat: SeatView,
   change: Pick<RunOrder, 'change' | 'evenIfServing'>,
 ): Edit | undefined {
+  const { host } = seat;
   const order = host?.assignment;
-  if (!host || order?.kind !== 'run' || order.memberId !== member?.id) return undefined;
+  if (!host || order?.kind !== 'run' || order.memberId !== memberIdOf(seat)) return undefined;
   return assign(host, { ...standing(order), ...change }, view.now);
 }
 
 export function* watchTrial(view: FullView, trial: Change): Steps {
   const { seat: name, memberId, from, to } = trial;
-  const seat = view.voters.find(({ member }) => member?.id === memberId);
+  const subjects = subjectsOf(view);
+  const seat = subjects.find((it) => memberIdOf(it) === memberId);
   const end = (reason: string, halted?: Rollout['halted']): Action =>
     act(reason, [ROLLOUT], { edit: editRollout({ trial: undefined, halted }) });
   const halt = (why: string): Action => end(`Halt the rollout: ${name} did not come back (${why}).`, { ...trial, why });
@@ -71,9 +82,9 @@ export function* watchTrial(view: FullView, trial: Change): Steps {
   const keepsExiting = exiting && lasted('exits on trial', 'memberHung') && state === 'failing';
   const overdue = lasted('trial', 'memberStart') || keepsExiting;
   // A member that awaits its peers is not at fault, nor one that only the controller cannot reach.
-  const atFault = view.quorum ? seat.down : state === 'failing' || (view.voters.length === 1 && !mayBeServing(state));
+  const atFault = view.quorum ? seat.down : state === 'failing' || (subjects.length === 1 && !mayBeServing(state));
   // If its peers exit too, it can serve only once they have had the change.
-  const peersExit = !view.quorum && view.voters.some((it) => it !== seat && it.host?.report?.etcd === 'failing');
+  const peersExit = !view.quorum && subjects.some((it) => it !== seat && it.host?.report?.etcd === 'failing');
   const awaitsPeers = !view.quorum && !exiting && (state === 'starting' || state === 'no-quorum');
   if (seat.serving && host.answered && lasted('soak', 'soak'))
     yield end(`Note that ${name} serves with ${describeChange(from, to)}.`);
@@ -84,10 +95,10 @@ export function* watchTrial(view: FullView, trial: Change): Steps {
 }
 
 /** Once every voter has run a new minor version, etcd may have raised the cluster's own, and then refuses the old. */
-export function mayRun({ voters }: FullView, seat: SeatView, next: Software): boolean {
+export function mayRun(view: FullView, seat: SeatView, next: Software): boolean {
   const { software } = seat;
   if (!software || isSameMinor(software, next) || compareReleases(software, next) < 0) return true;
-  return voters.some((other) => other !== seat && other.software && isSameMinor(other.software, next));
+  return subjectsOf(view).some((other) => other !== seat && other.software && isSameMinor(other.software, next));
 }
 
 export function describeNoWayBack({ settings }: FullView, { name, software }: SeatView): string {
@@ -99,7 +110,7 @@ export function describeNoWayBack({ settings }: FullView, { name, software }: Se
 
 /** Puts the member that halted the rollout back on what it ran before. Returns whether that is under way. */
 export function* takeBack(view: FullView, { memberId, from, to }: Change): Steps<boolean> {
-  const seat = view.voters.find(({ member }) => member?.id === memberId);
+  const seat = subjectsOf(view).find((it) => memberIdOf(it) === memberId);
   if (!seat?.host || seat.serving || seat.gone || !isSameSoftware(seat.software, to)) return false;
   const { host } = seat;
   const order = orderChange(view, seat, { change: from });
