@@ -24,5 +24,5 @@ export function lineupOf({
   // With no member to roll it out to, a deploy is for the new generation: what the old one ran may be why it cannot start.
   const deployed = record.reseed?.phase === 'restoring' && !isSameSoftware(lineup.wanted, wanted);
   const adopted = deployed && !barTo(lineup.base.release?.version, wanted.release?.version);
-  return { ...lineup, base: adopted ? wanted : lineup.base, wanted };
+  return adopted ? { base: wanted, proven: false, wanted } : { ...lineup, wanted };
 }

@@ -60,6 +60,8 @@ const recordSchema = z.looseObject({
   /** The lock's token and the number of the write. Each write is conditional on the one before. */
   stamp: z.string(),
   lock: z.looseObject({ token: z.string(), until: z.number() }).optional(),
+  /** The fingerprint of the settings of the last holder. */
+  settings: z.string().optional(),
   generation: generationSchema.optional(),
   seats: z.record(z.string(), seatSchema),
   /** etcd's last known members. */

@@ -108,3 +108,11 @@ export function urlOf(address: string, portNumber: number): string {
 
 /** A name in every member's server certificate. TLS cannot ask for a server by its IP address. */
 export const MEMBER_TLS_NAME = 'member.etcd-warden.internal';
+
+/** FNV-1a. It only has to tell one deploy from the next. */
+export function fingerprintOf(settings: Settings): string {
+  const text = JSON.stringify(settings);
+  let hash = 0x811c9dc5;
+  for (let index = 0; index < text.length; index += 1) hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
+  return (hash >>> 0).toString(16);
+}

@@ -1,5 +1,5 @@
 import { type ClusterRecord, emptyRecord } from '../cluster/record.ts';
-import type { Settings } from '../cluster/settings.ts';
+import { fingerprintOf, type Settings } from '../cluster/settings.ts';
 import type { Ports } from './ports.ts';
 
 type LockPorts = Pick<Ports, 'store' | 'clock' | 'random'>;
@@ -39,17 +39,23 @@ export class Lock {
    * The wake mark is left first. A holder that is seen to write after that has not let go yet, and it
    * reads the mark after letting go. A holder that does not write is waited out, so its death costs a
    * lease and not a wait for the next event.
+   *
+   * An invocation keeps the settings with which it began. So that a deploy takes effect at once, a new one takes
+   * the lock from a holder with other settings, and one that `hasHeld` it before gives way to them.
    */
-  static async acquire(settings: Settings, ports: LockPorts): Promise<Lock | undefined> {
+  static async acquire(settings: Settings, ports: LockPorts, hasHeld = false): Promise<Lock | undefined> {
     const { store, clock } = ports;
+    const fingerprint = fingerprintOf(settings);
     let marked = false;
     let watched: { stamp: string; since: number } | undefined;
     for (;;) {
       const record = await store.readRecord();
       const unchanged = watched !== undefined && watched.stamp === record?.stamp;
       const silent = watched !== undefined && unchanged && clock.now() - watched.since > settings.timers.lease;
-      if (!record?.lock || record.lock.until < clock.now() || silent) {
-        const lock = new Lock(settings, ports, record ?? emptyRecord(settings.cluster));
+      const redeployed = (record?.settings ?? fingerprint) !== fingerprint;
+      if (redeployed && hasHeld) return undefined;
+      if (!record?.lock || record.lock.until < clock.now() || silent || redeployed) {
+        const lock = new Lock(settings, ports, { ...(record ?? emptyRecord(settings.cluster)), settings: fingerprint });
         if (await lock.#take(record?.stamp)) return lock;
       } else if (!marked) {
         await store.writeWakeMark(ports.random());

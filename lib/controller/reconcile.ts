@@ -35,12 +35,14 @@ export async function reconcile(settings: Settings, ports: Ports, deadline: numb
 async function takeTurns(settings: Settings, ports: Ports, journal: Journal, stopAt: number): Promise<Ending> {
   const { store, clock, log } = ports;
   let storeFailures = 0;
+  let hasHeld = false;
   while (clock.now() < stopAt) {
     let lock: Lock | undefined;
     try {
       const mark = await store.readWakeMark();
-      lock = await Lock.acquire(settings, ports);
+      lock = await Lock.acquire(settings, ports, hasHeld);
       if (!lock) return 'left-to-holder';
+      hasHeld = true;
       await converge(settings, ports, lock, journal, stopAt);
       // Whoever found the lock held has left a mark by now, or will find it free.
       if ((await store.readWakeMark()) === mark && clock.now() < stopAt) return 'at-rest';

@@ -90,7 +90,7 @@ export class Checks {
     const node = cluster.nodes.find(({ data }) => data.memberId === member.id);
     if (!node || !this.#isHealthy(node) || cluster.condemned) return;
     const voters = this.#votersOf(cluster).length;
-    // An invocation keeps the settings with which it began.
+    // An invocation keeps the settings with which it began, if no other is woken to take over.
     const surplus = [...this.sizes.keys()].some(
       (size) => size > 0 && size < voters && this.#wasWanted(size, 900 * SECOND),
     );

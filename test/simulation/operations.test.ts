@@ -21,8 +21,6 @@ test.each(['lost', 'older'])('with the record %s and no quorum, no member goes b
     if (fate === 'lost') sim.table.items.delete('record');
     else sim.table.items.set('record', older);
   });
-  // An invocation that is under way would keep its settings.
-  sim.controller.kill();
   deployVersion(sim, VERSION);
   await sim.run(MINUTE);
   for (const host of hosts) host.broken = false;

@@ -51,7 +51,6 @@ export class Operator {
     void sim.table.store.writeControls(next, controls?.stamp);
   }
 
-  /** Invocations that are under way keep their settings. */
   deploy(change) {
     const sim = this.#sim;
     sim.note('OPERATOR', `deploys ${JSON.stringify(change)}`);

@@ -1,8 +1,10 @@
 import { expect, test } from 'vitest';
 import { ZONES } from '../support/settings.ts';
-import { terminate } from './faults.ts';
+import { MUTE_FLAG } from './etcd-model.ts';
+import { CRASHES, DISASTERS, terminate, wipe } from './faults.ts';
+import { MISSING_VERSION } from './host.ts';
 import { MINUTE, SECOND } from './simulation.ts';
-import { followers, hostOf, logged, settledSimulation, zonesOf } from './support.ts';
+import { followers, hostOf, isWaitingFor, logged, settledSimulation, zonesOf } from './support.ts';
 
 // What the random schedules have found, each brought about on purpose.
 
@@ -39,4 +41,69 @@ test('an agent whose clock is set back goes on reading its orders', async () => 
   host.skew = -60 * MINUTE;
   terminate(sim, host);
   await sim.until('the release', () => logged(sim, /Stopping etcd/).length > 0, 10 * SECOND);
+});
+
+test.each([1, 2, 3])(
+  'an agent that crashes after effect %i of stopping an evicted member finishes that',
+  async (nth) => {
+    const sim = await settledSimulation({ direct: true });
+    const host = hostOf(sim, followers(sim)[0]);
+    sim.inject('a disk is wiped', () => wipe(sim, host));
+    await sim.until('the order to stop', () => sim.table.record.assignments[host.id].kind === 'inspect');
+    let effects = 0;
+    sim.afterAgentEffect = (it) => {
+      if (it !== host || ++effects !== nth) return;
+      host.killAgent();
+      sim.clock.after(SECOND, () => host.startAgent());
+    };
+    await sim.settle(MINUTE);
+    expect(effects).toBeGreaterThan(nth);
+  },
+);
+
+test('a deploy takes effect at once, though the controller is in the middle of a long wait', async () => {
+  const sim = await settledSimulation({ direct: true, latencies: { boot: 4 * MINUTE } });
+  sim.inject('an instance dies', () => sim.model.killInstance(followers(sim)[0].instanceId));
+  await sim.run(20 * SECOND);
+  expect(sim.controller.running.size).toBe(1);
+  sim.operator.deploy({ size: 5 });
+  await sim.until('the new size', () => sim.status.size === 5, 5 * SECOND);
+  expect(await sim.run(2 * MINUTE, () => sim.status.size !== 5)).toBe(false);
+});
+
+test('a cure reaches an only member that hangs, though the record is lost in its trial', async () => {
+  const sim = await settledSimulation({ size: 1, direct: true });
+  sim.operator.deploy({ etcdFlags: [MUTE_FLAG] });
+  await sim.until('the trial', isWaitingFor(sim, /to serve steadily/));
+  sim.table.items.delete('record');
+  await sim.run(MINUTE);
+  sim.operator.deploy({ etcdFlags: [] });
+  await sim.settle();
+  expect(sim.status.generation).toBe(1);
+});
+
+test('a halted rollout is not offered again while its member needs a repair', async () => {
+  const sim = await settledSimulation({ direct: true });
+  sim.inject('a host cannot run etcd', () => CRASHES['break the host'](sim, hostOf(sim, followers(sim)[0])));
+  sim.operator.deploy({ etcdFlags: ['--snapshot-count=5'] });
+  await sim.until('the halt', () => sim.status.rollout?.state === 'halted');
+  expect(sim.status.rollout.detail).toMatch(/or wait for its repair\.$/);
+  await sim.until('the repair', () => sim.status.healthy);
+  expect(sim.status.rollout.detail).toMatch(/etcd-warden resume/);
+  sim.operator.resume();
+  await sim.until('the rollout', () => sim.isSettled() && !sim.status.rollout);
+});
+
+test('a release that does not install, deployed in a reseed, can be taken back in any phase of the next', async () => {
+  const sim = await settledSimulation({ direct: true });
+  const { etcd } = sim.settings;
+  await sim.until('a backup', () => sim.status.backup?.id);
+  sim.inject('every disk is lost', () => DISASTERS['lose every disk'](sim));
+  await sim.until('the restore', () => sim.table.record.reseed?.phase === 'restoring');
+  sim.operator.deploy({ etcd: { version: MISSING_VERSION, archives: {} } });
+  await sim.until('the release to be adopted', () => sim.table.record.lineup.base.release.version === MISSING_VERSION);
+  await sim.forceReseed();
+  await sim.until('the new request', () => sim.table.record.reseed.phase !== 'restoring');
+  sim.operator.deploy({ etcd });
+  await sim.until('the reseed', () => sim.isSettled() && sim.status.generation === 2, 30 * MINUTE);
 });
