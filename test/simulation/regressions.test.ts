@@ -107,3 +107,30 @@ test('a release that does not install, deployed in a reseed, can be taken back i
   sim.operator.deploy({ etcd });
   await sim.until('the reseed', () => sim.isSettled() && sim.status.generation === 2, 30 * MINUTE);
 });
+
+test('a cure reaches a member that hangs, though another has lost its disk and there is no quorum', async () => {
+  const sim = await settledSimulation({ direct: true });
+  sim.operator.deploy({ etcdFlags: [MUTE_FLAG] });
+  await sim.until('the trial', isWaitingFor(sim, /to serve steadily/));
+  const other = sim.cluster.nodes.find(({ frozen }) => !frozen);
+  sim.inject('another disk is wiped', () => wipe(sim, other.host));
+  await sim.run(MINUTE);
+  sim.operator.deploy({ etcdFlags: [] });
+  await sim.settle();
+  expect(sim.status.generation).toBe(1);
+});
+
+test('with manual recovery and nothing to restore, status names the source that is left', async () => {
+  const sim = await settledSimulation({ recovery: 'manual', direct: true });
+  sim.backups.down = true;
+  for (const key of [...sim.backups.contents.keys()])
+    if (!key.includes('generations/')) sim.backups.contents.delete(key);
+  sim.inject('every volume is deleted', () => {
+    for (const id of [...sim.disks.keys()]) sim.model.destroyVolume(id);
+  });
+  await sim.run(SECOND);
+  await sim.forceReseed();
+  await sim.until('the reseed to fail', () => sim.status.lastReseed?.outcome === 'failed');
+  expect(sim.status.lastReseed.error).toMatch(/fenced already/);
+  await sim.until('the advice', isWaitingFor(sim, /--from empty/), MINUTE);
+});

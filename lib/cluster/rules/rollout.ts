@@ -114,11 +114,14 @@ function* changeNext(view: FullView, rollout: Rollout): Steps {
     );
 }
 
-/** Its etcd keeps exiting, or has no peer to wait for and stays silent after a restart. */
-function needsCure(view: FullView, { name, host, gone, serving, stored }: SeatView): boolean {
+/** Its etcd keeps exiting, or there is no quorum and it stays silent after a restart. */
+function needsCure(view: FullView, { name, host, gone, serving, stored, software }: SeatView): boolean {
   const state = host?.answered && host.life === 'running' && !host.report?.lost ? host.report?.etcd : undefined;
   if (serving || gone || (state !== 'failing' && state !== 'starting' && state !== 'hung')) return false;
-  const silent = stored.remedy !== undefined && !view.quorum && subjectsOf(view).length === 1;
+  // Among peers that all run the same, it may merely await them, and no rollout has taken its backup yet.
+  const subjects = subjectsOf(view);
+  const suspect = subjects.length === 1 || subjects.some((it) => it.software && !isSameSoftware(software, it.software));
+  const silent = suspect && stored.remedy !== undefined && !view.quorum;
   return view.watch.lasted(`exits ${name}`, 'memberHung') && (state === 'failing' || silent);
 }
 

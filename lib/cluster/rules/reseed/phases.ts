@@ -160,12 +160,12 @@ function* fencing(run: Run): Steps {
 }
 
 function* restoring(run: Run): Steps {
-  if (!run.reseed.forced && isManual(run)) {
-    yield blocked(`The cluster needs a reseed: generation ${run.replaced.number} is fenced. ${manualAdvice(run)}`);
-  } else if (!run.reseed.attempt && !sourceOf(run)) {
+  if (!run.reseed.attempt && !sourceOf(run)) {
     yield run.reseed.forced
       ? fail(run, explainNoSource(run))
       : blocked(`The cluster needs a reseed, but ${explainNoSource(run)}`);
+  } else if (!run.reseed.forced && isManual(run)) {
+    yield blocked(`The cluster needs a reseed: generation ${run.replaced.number} is fenced. ${manualAdvice(run)}`);
   } else {
     const seats = run.seats.filter((seat) => canTakeJob(run, seat) && isReadyForFirstStart(seat) && !seat.givenUp);
     const staged = yield* stage(run, seats);
