@@ -102,6 +102,8 @@ export class Checks {
   /** Another voter counts as down if that was done on purpose, or has been so for long enough to be known. */
   #takeDown(node, verb) {
     const sim = this.#sim;
+    // A member may have come back since etcd's last step.
+    this.afterTick();
     const { memberId } = node.data;
     const now = sim.clock.now();
     const others = this.#votersOf(node.cluster).filter(({ id }) => id !== memberId);
