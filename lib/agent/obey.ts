@@ -114,7 +114,8 @@ async function run(context: Context, order: StartOrder, formatted: boolean): Pro
   const lost = (reason: string): Result => ({ lost: { id: permitIdOf(order), reason } });
   // The unit is read before the disk: if no process ran then, the disk is not half-way through a first start.
   const unit = await host.etcd.state();
-  const ours = unit.state !== 'stopped' && isSameTarget(await readLaunch(host.volatile), target);
+  const launch = await readLaunch(host.volatile);
+  const ours = unit.state !== 'stopped' && isSameTarget(launch, target);
   const disk = formatted ? await openSeedData(context, order, await readDisk(host.data)) : ({ kind: 'empty' } as const);
   if (disk.kind === 'unreadable') return { problem: mismatchOf(target, disk) };
 
@@ -126,8 +127,9 @@ async function run(context: Context, order: StartOrder, formatted: boolean): Pro
   const incomplete = disk.kind === 'marked' && !disk.complete && !firstWrites;
   const damage = ours && ['failing', 'starting'].includes(pulse.of(unit)) ? damageIn(unit.lastExit) : undefined;
   const fault = mismatchOf(target, disk) ?? (incomplete ? INCOMPLETE : damage && `its data is damaged (${damage})`);
-  // A process that runs on is left alone: its open files may be the last copy.
   if (fault) {
+    // A process that has served clients is left alone: its open files may be the last copy. A seed has served none.
+    if (order.kind === 'run' && launch && launch.memberId === undefined) await stopEtcd(context);
     // A volume that was pulled away leaves an empty mount point, which says nothing about its data.
     const stillThere = !formatted || (await host.mountedVolume()) === order.volumeId;
     return stillThere ? lost(fault) : { problem: `volume ${order.volumeId} has gone from this instance` };

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
 import { ZONES } from '../support/settings.ts';
 import { MUTE_FLAG } from './etcd-model.ts';
-import { CRASHES, DISASTERS, terminate, wipe } from './faults.ts';
+import { CRASHES, DISASTERS, LOSSES, terminate, wipe } from './faults.ts';
 import { MISSING_VERSION } from './host.ts';
-import { MINUTE, SECOND } from './simulation.ts';
+import { MINUTE, SECOND, Simulation } from './simulation.ts';
 import { followers, hostOf, isWaitingFor, logged, settledSimulation, zonesOf } from './support.ts';
 
 // What the random schedules have found, each brought about on purpose.
@@ -71,13 +71,13 @@ test('a deploy takes effect at once, though the controller is in the middle of a
   expect(await sim.run(2 * MINUTE, () => sim.status.size !== 5)).toBe(false);
 });
 
-test('a cure reaches an only member that hangs, though the record is lost in its trial', async () => {
+test.each([1, 3])('a cure reaches an only member that hangs, with the record lost and a size of %i', async (size) => {
   const sim = await settledSimulation({ size: 1, direct: true });
   sim.operator.deploy({ etcdFlags: [MUTE_FLAG] });
   await sim.until('the trial', isWaitingFor(sim, /to serve steadily/));
   sim.table.items.delete('record');
   await sim.run(MINUTE);
-  sim.operator.deploy({ etcdFlags: [] });
+  sim.operator.deploy({ etcdFlags: [], size });
   await sim.settle();
   expect(sim.status.generation).toBe(1);
 });
@@ -133,4 +133,20 @@ test('with manual recovery and nothing to restore, status names the source that 
   await sim.until('the reseed to fail', () => sim.status.lastReseed?.outcome === 'failed');
   expect(sim.status.lastReseed.error).toMatch(/fenced already/);
   await sim.until('the advice', isWaitingFor(sim, /--from empty/), MINUTE);
+});
+
+test('a member that hangs in its trial is taken back, though another volume is ruined and there is no quorum', async () => {
+  const sim = await settledSimulation({ direct: true });
+  sim.operator.deploy({ etcdFlags: [MUTE_FLAG] });
+  await sim.until('the trial', isWaitingFor(sim, /to serve steadily/));
+  const { host } = sim.cluster.nodes.find(({ frozen }) => !frozen);
+  sim.inject('a file system is ruined', () => LOSSES['ruin the file system'](sim, host));
+  await sim.until('a quorum', () => sim.status.rollout.state === 'halted' && sim.status.quorum === 'held', 4 * MINUTE);
+});
+
+test('a seed whose disk is wiped just before it opens is not taken for a member out of reach', async () => {
+  const sim = new Simulation({ size: 1, direct: true });
+  await sim.until('the commit', () => sim.table.record?.generation?.state === 'opening');
+  sim.inject('its disk is wiped', () => wipe(sim, [...sim.hosts.values()][0], { crash: false }));
+  await sim.until('the advice', isWaitingFor(sim, /--from empty/));
 });

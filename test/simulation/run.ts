@@ -2,12 +2,12 @@ import { availableParallelism } from 'node:os';
 import { parseArgs } from 'node:util';
 import { runSchedules } from './pool.ts';
 
-const USAGE = 'usage: npm run sim -- [--seed FIRST] [--count N] [--jobs N] [--every-poll] [--faults]';
+const USAGE = 'usage: npm run sim -- [--seed FIRST] [--count N] [--jobs N] [--every-poll] [--harsh] [--faults]';
 const PROGRESS_EVERY = 15_000;
 
 function readArguments() {
   const number = (fallback) => ({ type: 'string', default: `${fallback}` });
-  const flags = { 'every-poll': { type: 'boolean' }, faults: { type: 'boolean' } };
+  const flags = { 'every-poll': { type: 'boolean' }, harsh: { type: 'boolean' }, faults: { type: 'boolean' } };
   const { values } = parseArgs({
     options: { seed: number(1), count: number(2000), jobs: number(availableParallelism()), ...flags },
   });
@@ -28,14 +28,15 @@ try {
 
 const { seed, count, jobs } = options;
 const describe = ({ passed, failures }) => `${passed} of ${count} schedules passed, ${failures.length} failed`;
+const modes = ['every-poll', 'harsh'].flatMap((name) => (options[name] ? ` --${name}` : []));
 let printedAt = Date.now();
 const totals = await runSchedules({
   ...{ seed, count, jobs: Math.min(jobs, count) },
-  overrides: options['every-poll'] ? { everyPoll: true } : {},
+  overrides: { everyPoll: options['every-poll'], harsh: options.harsh },
   onChain(sofar, failure) {
     if (failure)
       console.log(
-        `${failure.message}\nTo repeat it: npm run sim -- --seed ${failure.seed} --count 1${options['every-poll'] ? ' --every-poll' : ''}\n`,
+        `${failure.message}\nTo repeat it: npm run sim -- --seed ${failure.seed} --count 1${modes.join('')}\n`,
       );
     if (Date.now() - printedAt < PROGRESS_EVERY) return;
     printedAt = Date.now();

@@ -81,8 +81,9 @@ async function runFaults(sim) {
   };
   // The first schedule's faults may strike at the bootstrap.
   if (!sim.status && random.chance(0.5)) await run(10 * MINUTE, sim.isSettled);
-  const families = random.pick(MIXES);
-  for (let left = random.pick([1, 2, 4, 8]), tries = 0; left > 0 && tries < 40; tries += 1) {
+  const { harsh } = sim.options;
+  const families = random.pick(MIXES.filter((mix) => !harsh || (mix.includes(OPERATIONS) && mix.includes(LOSSES))));
+  for (let left = random.pick(harsh ? [8] : [1, 2, 4, 8]), tries = 0; left > 0 && tries < 40; tries += 1) {
     await run(random.between(0, random.pick([SECOND, 10 * SECOND, MINUTE])));
     if (await strike(sim, random.pick(families), families.includes(DISASTERS))) left -= 1;
   }

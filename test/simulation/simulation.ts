@@ -23,6 +23,8 @@ const DEFAULTS = {
   ...{ clockSkew: 0, functionSkew: 0 },
   /** No poll is left out. */
   everyPoll: false,
+  /** Every schedule has the most faults, of the most kinds. */
+  harsh: false,
   /** The table and the cloud hand their items over as they are, without a copy. */
   direct: false,
 };

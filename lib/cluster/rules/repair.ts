@@ -92,11 +92,11 @@ export function* reviveMembers(view: FullView): Steps {
 }
 
 /** Without a quorum there is only the agent's word. A member that is starting may merely await its peers. */
-function blocksQuorum(view: FullView, state: string | undefined): boolean {
+export function blocksQuorum(view: FullView, state: string | undefined): boolean {
   if (state === 'hung' || state === 'failing') return true;
   const running = view.seats.filter(({ host }) => host?.life === 'running' && !isOff(host.report));
   return (
     (state === 'starting' || state === 'defragmenting') &&
-    running.length >= quorumOf(view.voters.length || view.settings.size)
+    running.length >= quorumOf(view.voters.length || view.seats.length)
   );
 }

@@ -17,6 +17,7 @@ import type { Timers } from '../timers.ts';
 import type { FullView, View } from '../view.ts';
 import { pauseOf } from './operator.ts';
 import { standing } from './orders.ts';
+import { blocksQuorum } from './repair.ts';
 
 // From the order to change until the member has served for a while, the gate counts it as down.
 
@@ -82,7 +83,9 @@ export function* watchTrial(view: FullView, trial: Change): Steps {
   const keepsExiting = exiting && lasted('exits on trial', 'memberHung') && state === 'failing';
   const overdue = lasted('trial', 'memberStart') || keepsExiting;
   // A member that awaits its peers is not at fault, nor one that only the controller cannot reach.
-  const atFault = view.quorum ? seat.down : state === 'failing' || (subjects.length === 1 && !mayBeServing(state));
+  const atFault = view.quorum
+    ? seat.down
+    : blocksQuorum(view, state) || (subjects.length === 1 && !mayBeServing(state));
   // If its peers exit too, it can serve only once they have had the change.
   const peersExit = !view.quorum && subjects.some((it) => it !== seat && it.host?.report?.etcd === 'failing');
   const awaitsPeers = !view.quorum && !exiting && (state === 'starting' || state === 'no-quorum');
