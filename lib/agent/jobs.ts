@@ -64,6 +64,9 @@ export class Jobs {
     if (!tools) return;
     const { id } = job;
     await this.#save({ id, state: 'running', step: 'starting' });
+    // Not in the background: the next order may mount the volume, or format it for a first start.
+    const formatted = blank && job.kind === 'restore' ? formatAndMount(host, job.volumeId) : Promise.resolve();
+    await Promise.allSettled([formatted]);
     const abort = new AbortController();
     const bench: Bench = {
       ...{ volume: host.data.locate(''), tools, serverFlags: serverFlags(host), identity, log },
@@ -72,7 +75,8 @@ export class Jobs {
         this.state = { id, state: 'running', step };
       },
     };
-    const ended = this.#run(job, bench, blank)
+    const ended = formatted
+      .then(() => this.#run(job, bench))
       .then(
         (restored): JobState => ({ id, state: 'done', restored }),
         (error: unknown) => failure(id, abort.signal.aborted ? 'it was cancelled' : error),
@@ -95,9 +99,9 @@ export class Jobs {
     return shelf.get((own && compareReleases(own, lineup.base) > 0 ? own : lineup.base).release)?.folder;
   }
 
-  async #run(job: Job, bench: Bench, blank: boolean): Promise<Restored | undefined> {
+  async #run(job: Job, bench: Bench): Promise<Restored | undefined> {
     const { host, workshop } = this.#ports;
-    if (job.kind === 'restore') return this.#restore(job, bench, blank);
+    if (job.kind === 'restore') return this.#restore(job, bench);
     if (job.kind === 'discard') return void (await discardSetAside(host.data, job.folders));
     const disk = await readDisk(host.data);
     if ((await host.etcd.state()).state !== 'stopped') throw new Error('etcd is still running');
@@ -108,10 +112,9 @@ export class Jobs {
     return void (await workshop.salvage(bench, job));
   }
 
-  async #restore(job: RestoreJob, bench: Bench, blank: boolean): Promise<Restored> {
+  async #restore(job: RestoreJob, bench: Bench): Promise<Restored> {
     const { host, workshop } = this.#ports;
     const { seat, volumeId, generation } = job;
-    if (blank) await formatAndMount(host, volumeId);
     const disk = await readDisk(host.data);
     const marker = disk.kind === 'marked' ? disk.marker : undefined;
     // A restored table may bring back a job whose generation has long been open, and it must not publish again.

@@ -64,9 +64,10 @@ export async function obey(context: Context, order: Assignment): Promise<Result>
   }
   const mounted = await mount(context, order.volumeId);
   if (typeof mounted === 'object') return mounted;
-  const blank = mounted === 'blank' ? order.volumeId : undefined;
-  const result = order.kind === 'inspect' ? await inspect(context, order, !blank) : await run(context, order, !blank);
-  return { ...result, blank };
+  const formatted = mounted === 'mounted';
+  const result = await (order.kind === 'inspect' ? inspect(context, order, formatted) : run(context, order, formatted));
+  // A first start has formatted it by now.
+  return formatted || (await context.host.mountedVolume()) ? result : { ...result, blank: order.volumeId };
 }
 
 async function mount(context: Context, volumeId: string): Promise<'mounted' | 'blank' | Result> {

@@ -88,7 +88,9 @@ export class Operator {
    */
   async followStatus(waited) {
     const sim = this.#sim;
-    const advice = sim.status?.waitingFor.join(' ') ?? '';
+    const { waitingFor = [], lastReseed, generation } = sim.status ?? {};
+    const refusal = lastReseed?.error?.startsWith(`generation ${generation} has no surviving`) ? lastReseed.error : '';
+    const advice = [refusal, ...waitingFor].join(' ');
     const { etcd, etcdFlags } = sim.settings;
     if (/is paused/.test(advice)) this.resume();
     if (/set-desired-capacity/.test(advice)) this.scaleBack();

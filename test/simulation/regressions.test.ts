@@ -132,7 +132,8 @@ test('with manual recovery and nothing to restore, status names the source that 
   await sim.forceReseed();
   await sim.until('the reseed to fail', () => sim.status.lastReseed?.outcome === 'failed');
   expect(sim.status.lastReseed.error).toMatch(/fenced already/);
-  await sim.until('the advice', isWaitingFor(sim, /--from empty/), MINUTE);
+  await sim.run(MINUTE);
+  expect(sim.status.waitingFor.join()).toMatch(/--from empty/);
 });
 
 test('a member that hangs in its trial is taken back, though another volume is ruined and there is no quorum', async () => {
@@ -147,6 +148,25 @@ test('a member that hangs in its trial is taken back, though another volume is r
 test('a seed whose disk is wiped just before it opens is not taken for a member out of reach', async () => {
   const sim = new Simulation({ size: 1, direct: true });
   await sim.until('the commit', () => sim.table.record?.generation?.state === 'opening');
+  sim.controller.stall(3 * SECOND);
+  await sim.run(2 * SECOND);
   sim.inject('its disk is wiped', () => wipe(sim, [...sim.hosts.values()][0], { crash: false }));
   await sim.until('the advice', isWaitingFor(sim, /--from empty/));
+});
+
+test('P6: a blank volume that gets a first start and a restore at once is formatted only once', async () => {
+  const sim = await settledSimulation({ direct: true });
+  const [victim] = followers(sim);
+  const host = hostOf(sim, victim);
+  await sim.until('a backup', () => sim.table.inbox.backups?.newest);
+  sim.inject('a volume is deleted', () => sim.model.destroyVolume(victim.volumeId));
+  const source = { kind: 'backup', backup: sim.table.inbox.backups.newest };
+  const job = { kind: 'restore', id: 'next', generation: { number: 2, token: 'next' }, floor: 1e9, source };
+  sim.onRecordWrite = (_, { assignments, jobs }) => {
+    const { permit, seat, volumeId, address } = assignments[host.id] ?? {};
+    if (permit) jobs[host.id] = { ...job, seat, volumeId, address };
+  };
+  await sim.until('the restore to end', () => ['done', 'failed'].includes(sim.table.report(host.id).job?.state));
+  expect(sim.table.report(host.id).job).toMatchObject({ state: 'done' });
+  await sim.settle();
 });
