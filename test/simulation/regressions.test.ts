@@ -170,3 +170,16 @@ test('P6: a blank volume that gets a first start and a restore at once is format
   expect(sim.table.report(host.id).job).toMatchObject({ state: 'done' });
   await sim.settle();
 });
+
+test('an only voter whose disk is wiped can be reseeded while its termination is held', async () => {
+  const sim = await settledSimulation({ size: 1, direct: true });
+  const host = hostOf(sim, sim.status.members[0]);
+  sim.model.world.faults.fullZones.add(host.zone);
+  sim.inject('its disk is wiped', () => wipe(sim, host, { crash: false }));
+  terminate(sim, host);
+  await sim.until('the hold', isWaitingFor(sim, /terminate hook .* is held/));
+  await sim.forceReseed();
+  await sim.until('the fence', () => logged(sim, /Fence generation 1/).length > 0, MINUTE);
+  sim.model.world.change(() => sim.model.world.faults.fullZones.clear());
+  await sim.until('the reseed', () => sim.isSettled() && sim.status.generation === 2, 30 * MINUTE);
+});

@@ -12,10 +12,16 @@ export function giveJob(instanceId: string, job: Job | undefined): Edit {
   };
 }
 
+/** A source can be verified on an instance whose termination is held, since that may be waiting for the reseed. */
+export function staysForJob({ record }: View, host: InstanceView): boolean {
+  return !host.leaving || record.reseed?.phase === 'verifying';
+}
+
 /** Whether the seat's agent has its volume at hand, and the certificates that a job needs. */
-export function canTakeJob({ record }: View, { name, host, stored }: SeatView): boolean {
-  if (host?.life !== 'running' || host.leaving || !host.answered || host.assignment?.kind === 'release') return false;
-  const certificates = record.certificates[host.id];
+export function canTakeJob(view: View, { name, host, stored }: SeatView): boolean {
+  if (host?.life !== 'running' || !staysForJob(view, host) || !host.answered || host.assignment?.kind === 'release')
+    return false;
+  const certificates = view.record.certificates[host.id];
   const certified = certificates?.client !== undefined && certificates.seat === name;
   return certified && stored.volume.id !== undefined && host.report?.volumeId === stored.volume.id;
 }

@@ -4,7 +4,7 @@ import { type Attempt, reseedCommand } from '../../reseed.ts';
 import type { SeatView } from '../../seat-view.ts';
 import type { Source } from '../../source.ts';
 import { type Action, act, both, dismiss, type Edit, type Steps, type Wait, wait } from '../../steps.ts';
-import { giveJob, jobStateOf } from '../jobs.ts';
+import { giveJob, jobStateOf, staysForJob } from '../jobs.ts';
 import { placeOf } from '../orders.ts';
 import { editReseed, fail, note, RESEED, type Run, TRIALS } from './run.ts';
 
@@ -46,7 +46,7 @@ export function* stage(run: Run, seats: readonly SeatView[]): Steps<Staged | und
   const seat = run.seats.find(({ name, host }) => name === attempt.seat && host?.id === instanceId);
   const { host, stored } = seat ?? {};
   const moved = stored?.volume.id !== volumeId || stored.address !== address || seat?.volume.kind === 'deleted';
-  if (!seat || !host || moved || host.life === 'dead' || host.leaving || !seat.visible) {
+  if (!seat || !host || moved || host.life === 'dead' || !staysForJob(run, host) || !seat.visible) {
     yield abandon(run, attempt, 'the seat lost its instance, its volume or its zone');
     return undefined;
   }
