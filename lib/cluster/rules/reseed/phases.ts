@@ -88,7 +88,8 @@ function manualAdvice({ settings }: FullView): string {
 
 function* choosing(run: Run): Steps {
   const { forced } = run.reseed;
-  if (!sourceOf(run) && !run.seats.some((seat) => mayHoldSurvivor(run, seat))) {
+  // A quorum can still be backed up, whatever the disks hold.
+  if (!run.quorum && !sourceOf(run) && !run.seats.some((seat) => mayHoldSurvivor(run, seat))) {
     yield forced
       ? fail(run, explainNoSource(run))
       : blocked(`The cluster needs a reseed: ${whyReseed(run)}. But ${explainNoSource(run)}`);
