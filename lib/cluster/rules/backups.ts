@@ -49,13 +49,14 @@ export function* discardSetAside(view: FullView): Steps {
   if (!healthy || view.record.reseed) return;
   const newest = view.seen.inbox.known ? view.seen.inbox.value.backups?.newest : undefined;
   // A reseed's own backup is older than what it sets aside, but is dated by an instance's clock, which may be ahead.
-  if (!newest || newest.generation.token !== view.record.generation?.token || newest.reason === 'reseed') return;
+  const counts = newest?.generation.token === view.record.generation?.token && newest?.reason !== 'reseed';
+  const backedUpAt = newest && counts ? Date.parse(newest.takenAt) : 0;
   for (const seat of view.voters) {
     const { name, host, stored } = seat;
     const folders = host?.report?.setAside ?? [];
     if (!host || !stored.volume.id || folders.length === 0) continue;
     const condition = `set aside on ${name} up to ${folders.at(-1)}`;
-    const backedUp = Date.parse(newest.takenAt) > view.watch.since(condition);
+    const backedUp = backedUpAt > view.watch.since(condition);
     const id = `discard ${view.watch.since(condition)}`;
     if (!backedUp || !view.watch.lasted(condition, 'setAside') || jobStateOf(view, host, id)) continue;
     yield act(`Delete the data that was set aside on ${name}: ${folders.join(', ')}.`, [host.id], {
