@@ -118,7 +118,7 @@ function* changeNext(view: FullView, rollout: Rollout): Steps {
 function needsCure(view: FullView, { name, host, gone, serving, stored, software }: SeatView): boolean {
   const state = host?.answered && host.life === 'running' && !host.report?.lost ? host.report?.etcd : undefined;
   if (serving || gone || (state !== 'failing' && state !== 'starting' && state !== 'hung')) return false;
-  // Among peers that all run the same, it may merely await them, and no rollout has taken its backup yet.
+  // Among peers that all run the same, it may merely be waiting for them, and no rollout has taken its backup yet.
   const subjects = subjectsOf(view);
   const suspect = subjects.length === 1 || subjects.some((it) => it.software && !isSameSoftware(software, it.software));
   const silent = suspect && stored.remedy !== undefined && !view.quorum;
