@@ -51,6 +51,7 @@ export class TemplateStack {
     account.gateway.interceptors.add((call) => this.#note(call));
   }
 
+  /** What depends on a type that `only` refuses is left out with it. */
   async deploy(only = () => true) {
     const { Resources } = this.template;
     for (const id of creationOrder(this.template, [
@@ -58,7 +59,8 @@ export class TemplateStack {
       ...Object.keys(Resources),
     ])) {
       const { Type, Properties = {} } = Resources[id];
-      if (this.live.has(id) || !only(Type)) continue;
+      const isAllowed = (needed) => this.live.has(needed) || only(Resources[needed].Type);
+      if (this.live.has(id) || !creationOrder(this.template, [id]).every(isAllowed)) continue;
       const create = Type.startsWith('Custom::') ? RESOURCES.custom : RESOURCES[Type];
       if (!create) throw new Error(`The sandbox cannot deploy ${Type}.`);
       const resource = { Ref: id.toLowerCase(), type: Type };

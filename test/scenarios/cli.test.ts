@@ -6,6 +6,7 @@ import { createInterface } from 'node:readline';
 import { expect, onTestFinished, test } from 'vitest';
 import { poll } from '../../lib/sandbox/poll.ts';
 import { CLI, cli, ENV, expectOneLine, run } from '../support/cli.ts';
+import { rosterOf } from '../support/sandbox.ts';
 import { scratch } from '../support/scratch.ts';
 
 /** The space and the quote put the env file's quoting to the test. */
@@ -105,7 +106,7 @@ test('a shell that sources the env file can use, watch and break the sandbox', a
   expectOneLine(await shell('etcd-warden sandbox fault drop-record now'), /takes no target/);
   expectOneLine(await shell('etcd-warden status --cluster other'), /no cluster named other/);
   expectOneLine(await cli(['sandbox', 'up', '--dir', dir]), /A sandbox is running in/);
-  expect((await status()).members).toEqual(before.members);
+  expect(rosterOf(await status())).toEqual(rosterOf(before));
 
   const watcher = spawn('sh', ['-c', '. "$DIR/env"; exec etcd-warden status --watch --json'], {
     env: { ...ENV, DIR: dir },

@@ -219,6 +219,8 @@ export class TestCluster {
 }
 
 export const memberIds = ({ members }) => members.map(({ memberId }) => memberId).toSorted();
+/** The members, without the figures that every write moves. */
+export const rosterOf = ({ members }) => members.map(({ lag, dbSize, dbInUse, ...member }) => member);
 export const seatIn = ({ members }, { seat }) => members.find((member) => member.seat === seat);
 
 /** Conditions on a status. */

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { signal } from '../../../lib/sandbox/processes.ts';
-import { memberIds, moved, startCluster, without } from '../../support/sandbox.ts';
+import { memberIds, moved, rosterOf, startCluster, without } from '../../support/sandbox.ts';
 
 /** Holds the first call of this kind at the gateway. Resolves, when one arrives, with a function that lets it land. */
 function holdFirst(cluster, name) {
@@ -123,7 +123,7 @@ test('M13: a holder that stalls past its lease does no harm when it wakes and it
   for (const pid of stalled) signal(pid, 'SIGCONT');
   await cluster.untilLogged(/Starting over: another invocation took the lock/);
 
-  expect((await cluster.verify()).members).toEqual(repaired.members);
+  expect(rosterOf(await cluster.verify())).toEqual(rosterOf(repaired));
   expect(repaired.members.map((member) => cluster.machineOf(member).etcdPid)).toEqual(pids);
   expect(cluster.etcdCalls).toEqual([]);
 });

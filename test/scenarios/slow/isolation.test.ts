@@ -6,7 +6,7 @@ import { connect } from 'node:tls';
 import { expect, test } from 'vitest';
 import { connect as connectToEtcd } from '../../../lib/etcd/connection.ts';
 import { Deployment } from '../../../lib/sandbox/deployment.ts';
-import { startCluster, TestCluster, without } from '../../support/sandbox.ts';
+import { rosterOf, startCluster, TestCluster, without } from '../../support/sandbox.ts';
 
 /** The HTTP status with which etcd answers a caller that has this certificate, or `refused`. */
 function answerTo(url, authority, { certificate: cert, key } = {}) {
@@ -40,7 +40,7 @@ test('M15: while one cluster is repaired and then reseeded, another in the same 
   await broken.fault('wipe-volume', ...broken.followers);
   await broken.settled(({ generation }) => generation === 2);
 
-  expect((await other.verify()).members).toEqual(other.before.members);
+  expect(rosterOf(await other.verify())).toEqual(rosterOf(other.before));
   expect(other.etcdPids()).toEqual(pids);
   expect(other.actions).toEqual([]);
   expect(changes.length).toBeGreaterThan(3);

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { memberIds, moved, startCluster, without } from '../../support/sandbox.ts';
+import { memberIds, moved, rosterOf, startCluster, without } from '../../support/sandbox.ts';
 
 async function backUpTable({ account, deployment }) {
   const TableName = deployment.settings.table;
@@ -34,7 +34,7 @@ test('M17: a table restored from the middle of an old repair is rebuilt, and not
   await cluster.fault('start-controller');
   void cluster.wake();
 
-  expect((await cluster.verify()).members).toEqual(current.members);
+  expect(rosterOf(await cluster.verify())).toEqual(rosterOf(current));
   expect(cluster.etcdCalls).toEqual([]);
   expect(pids()).toEqual(running);
 });
@@ -44,7 +44,7 @@ test('M17: a record that is deleted is rebuilt, also while every instance is dea
   const pids = cluster.etcdPids();
   await cluster.fault('drop-record');
   void cluster.wake();
-  expect((await cluster.settled()).members).toEqual(cluster.before.members);
+  expect(rosterOf(await cluster.settled())).toEqual(rosterOf(cluster.before));
   expect(cluster.etcdPids()).toEqual(pids);
 
   await cluster.fault('stop-controller');
