@@ -70,6 +70,7 @@ export const RESOURCES = {
   'AWS::IAM::Role'(stack, { ManagedPolicyArns, Policies }, resource, id) {
     if (ManagedPolicyArns || Policies) throw new Error(`${id} has policies that would not be judged.`);
     stack.policies.set(id, new Set());
+    stack.lastPolicies.delete(id);
     Object.assign(resource, {
       Ref: id,
       Arn: `arn:aws:iam::${ACCOUNT}:role/${id}`,
@@ -107,7 +108,10 @@ export const RESOURCES = {
         { action: `ec2:${verb}NetworkInterface`, resource: arn('ec2', 'network-interface/eni-lambda') },
       );
     }
-    const remove = () => Object.assign(deployed, { down: true }).kill();
+    const remove = () => {
+      Object.assign(deployed, { down: true }).kill();
+      stack.lastPolicies.set(role, [...stack.policies.get(role)]);
+    };
     Object.assign(resource, { Ref: FunctionName, Arn, role, deployed, remove });
   },
   'AWS::Lambda::EventSourceMapping'(stack, { EventSourceArn, FunctionName, FilterCriteria }, resource) {

@@ -26,6 +26,8 @@ export class TemplateStack {
   live = new Map();
   /** By role. */
   policies = new Map();
+  /** Of a deleted function's role, as they were then: a call that it had sent may still be on its way. */
+  lastPolicies = new Map();
   bucketPolicies = new Map();
   /** By text, so that each is judged once. */
   questions = new Map();
@@ -146,7 +148,7 @@ export class TemplateStack {
 
   /** The role with the policies that it has at this moment. */
   principal({ role, context }) {
-    return { role, context, policies: [...(this.policies.get(role) ?? [])] };
+    return { role, context, policies: [...(this.lastPolicies.get(role) ?? this.policies.get(role) ?? [])] };
   }
 
   ask(who, question) {
