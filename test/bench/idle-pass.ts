@@ -47,7 +47,6 @@ export async function bringToRest(cluster) {
     if (result.value?.outcome !== 'at-rest') throw new Error(`The pass ended with ${JSON.stringify(result)}.`);
     // The log comes by another pipe than the result.
     await setTimeout(100);
-    if (steps.length > 0) console.error('NOTIDLE', steps, calls.length);
     return steps.length === 0 && { time, calls: calls.toSorted() };
   };
   // An invocation that acts or waits, as for a member that was slow to answer, is not an idle one.
