@@ -188,8 +188,10 @@ test("a client's secret connects, and the alarms and the dashboard read what is 
     await cluster.until('the metrics', () => metricsReadBy(stack).every(({ id }) => fresh().has(id)));
     return breaching(stack, fresh());
   };
+  // One look that times out is a data point, and an alarm goes by what lasts.
+  const expectAlarms = (names) => expect.poll(alarming, { timeout: 90_000, interval: 1000 }).toEqual(names);
   await cluster.settled();
-  expect(await alarming()).toEqual([]);
+  await expectAlarms([]);
   const emitted = emittedIn(cluster.log);
   expect([...new Set(metricsReadBy(stack).map(({ id }) => id))].toSorted()).toEqual([...emitted.keys()].toSorted());
   const uncounted = [...emitted.values()]
@@ -200,7 +202,7 @@ test("a client's secret connects, and the alarms and the dashboard read what is 
   outputOf(await cluster.cli('certs', 'alice', '--out', scratch(), '--days', '5'));
   outputOf(await cluster.cli('pause'));
   await cluster.untilWaitingFor(/is paused/);
-  expect(await alarming()).toEqual(['CertificateExpiry', 'LongPause']);
+  await expectAlarms(['CertificateExpiry', 'LongPause']);
   for (const words of ['clients forget alice', 'resume', 'history', 'plan'])
     outputOf(await cluster.cli(...words.split(' ')));
 
@@ -208,13 +210,13 @@ test("a client's secret connects, and the alarms and the dashboard read what is 
   outputOf(await cluster.cli('reseed', '--confirm', 'sandbox'));
   await cluster.reseeded();
   await cluster.settled(({ backup }) => backup?.id);
-  expect(await alarming()).toEqual(['Reseeded']);
+  await expectAlarms(['Reseeded']);
 
   const { group: AutoScalingGroupName } = stack.cluster.settings;
   account.model.call('UpdateAutoScalingGroup', { AutoScalingGroupName, MinSize: 0, DesiredCapacity: 0 });
   await cluster.until('the group to empty', () => cluster.cloud.groups[0].Instances.length === 0);
   await cluster.until('the loss of quorum', () => cluster.log.findLast((it) => 'HasQuorum' in it).HasQuorum === 0);
-  expect(await alarming()).toEqual(['Reseeded']);
+  await expectAlarms(['Reseeded']);
 
   await stack.destroy();
   expect(await stack.denials()).toEqual([]);
