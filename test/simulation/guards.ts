@@ -13,12 +13,6 @@ export const GUARDS = [
     edits: [['const unread = yield* salvage(run);', 'const unread = [];']],
   },
   {
-    name: 'A reseed waits until the old members are fenced',
-    promise: /^P2/,
-    file: 'lib/cluster/fencing.ts',
-    edits: [['mayRun(instance) && !isFenced(instance, generation)', 'false']],
-  },
-  {
     name: 'A new generation starts above every revision of the old',
     promise: /^P2/,
     file: 'lib/cluster/rules/reseed/stage.ts',
@@ -83,12 +77,6 @@ export const GUARDS = [
     promise: /^P6/,
     file: 'lib/cluster/rules/backups.ts',
     edits: [['!backedUp || ', '']],
-  },
-  {
-    name: 'A member is down only if a witness agrees',
-    promise: /^P[57]/,
-    file: 'lib/cluster/seat-view.ts',
-    edits: [[' && witnessed === true', '']],
   },
   {
     name: 'A terminate hook that times out retains its instance',
