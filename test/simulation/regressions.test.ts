@@ -183,3 +183,22 @@ test('an only voter whose disk is wiped can be reseeded while its termination is
   sim.model.world.change(() => sim.model.world.faults.fullZones.clear());
   await sim.until('the reseed', () => sim.isSettled() && sim.status.generation === 2, 30 * MINUTE);
 });
+
+test('P5: with an old record and EC2 out of sight, no instance that serves is let go as if it had no seat', async () => {
+  const sim = await settledSimulation();
+  const old = [...sim.table.items].filter(([key]) => key === 'record');
+  for (const { instanceId } of followers(sim)) {
+    sim.inject('an instance dies', () => sim.model.killInstance(instanceId));
+    await sim.run(5 * SECOND);
+    await sim.settle();
+  }
+  await sim.run(2 * MINUTE);
+  const hosts = [...sim.hosts.values()];
+  sim.network.decide = ({ name }) => (name === 'DescribeVolumes' ? 'fail' : undefined);
+  for (const [key, item] of old) sim.table.items.set(key, item);
+  for (const host of hosts) terminate(sim, host);
+  await sim.run(MINUTE);
+  expect(logged(sim, /terminate hook .*: it has no seat/)).toEqual([]);
+  sim.network.decide = () => undefined;
+  await sim.settle(30 * MINUTE);
+});

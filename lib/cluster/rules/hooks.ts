@@ -34,7 +34,12 @@ export function* drainLeavers(view: FullView): Steps {
     if (instance.phase !== 'terminate-hook' && instance.phase !== 'retained') continue;
     const seats = [...view.seats, ...view.retired];
     const seat = seats.find(({ host }) => host === instance);
-    const holdsVolume = seats.some(({ volume }) => attachmentOf(volume)?.instanceId === instance.id);
+    // While EC2 cannot be asked, an old record knows no better than the agent which instance has a seat that serves.
+    const mounted = instance.report?.volumeId;
+    const holdsVolume = seats.some(
+      ({ volume, serving, stored }) =>
+        attachmentOf(volume)?.instanceId === instance.id || (serving && mounted && stored.volume.id === mounted),
+    );
     const unaccounted = instance.life === 'unknown' && (!view.quorum || view.strays.length > 0);
 
     if (instance.life === 'dead') yield letGo(instance, 'it is dead');
