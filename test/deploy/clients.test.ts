@@ -33,6 +33,10 @@ async function deployClient(authorityDays = 7300) {
   // Only the client's rule is deployed, so nothing runs unless the test has it run.
   for (const id of idsOf(stack.template, 'AWS::Events::Rule').filter((id) => !id.includes('Renewal')))
     stack.template.Resources[id].Properties.Targets = [];
+  // With no instances the gate would never open, so the client does not wait for it here.
+  const gates = idsOf(stack.template, 'Custom::EtcdWardenHealthGate');
+  for (const resource of Object.values(stack.template.Resources))
+    resource.DependsOn &&= resource.DependsOn.filter((id) => !gates.includes(id));
   await stack.deploy((type) => !/AutoScaling|LaunchTemplate|Janitor|HealthGate|Image|EventSourceMapping/.test(type));
 
   const named = (part) => [...stack.live].find(([id, { type }]) => `${id} ${type}`.match(part))[1];
