@@ -30,6 +30,8 @@ export interface SeatView {
   readonly member: Member | undefined;
   /** The member of this generation whose data the agent finds on the volume, unless it is known to be evicted. */
   readonly onDisk: string | undefined;
+  /** Its member's ID. A record that was rebuilt with no quorum lists no members, and then the disk says. */
+  readonly presumedId: string | undefined;
   readonly probe: Probe | undefined;
   /** Present if its own member answered. */
   readonly vitals: Vitals | undefined;
@@ -75,6 +77,7 @@ export function viewSeat(name: string, stored: Seat, sources: SeatSources): Seat
   });
   const witnessed = member && ((seen.unheard.known && seen.unheard.value.includes(member.id)) || agentMisses(host));
   const onDisk = memberOnDisk(name, stored, host, record);
+  const presumedId = record.members.length > 0 ? member?.id : onDisk;
   return {
     name,
     zone: stored.zone,
@@ -86,11 +89,11 @@ export function viewSeat(name: string, stored: Seat, sources: SeatSources): Seat
     attached,
     member,
     onDisk,
+    presumedId,
     givenUp: stored.remedy === 'give-up' || (stored.replace === true && membership !== undefined && !serving),
     probe,
     vitals: probe && probe.kind !== 'unreachable' && probe.memberId === member?.id ? probe.vitals : undefined,
-    software:
-      onDisk && (onDisk === member?.id || record.members.length === 0) ? markerIn(host?.report)?.software : undefined,
+    software: onDisk && onDisk === presumedId ? markerIn(host?.report)?.software : undefined,
     serving,
     down: membership !== undefined && !serving && witnessed === true,
     gone: member && whyGone(member, host, serving ? [] : [volume, network]),

@@ -8,6 +8,7 @@ import {
   membershipOf,
   type Observation,
 } from './observation.ts';
+import { quorumOf } from './quorum.ts';
 import type { ClusterRecord, Member } from './record.ts';
 import { markerIn } from './report.ts';
 import { isReplacing } from './reseed.ts';
@@ -40,6 +41,10 @@ export interface View {
   readonly seats: readonly SeatView[];
   readonly retired: readonly SeatView[];
   readonly voters: readonly SeatView[];
+  /** The voters or, while the record lists no members, the seats whose disks hold one. */
+  readonly presumedVoters: readonly SeatView[];
+  /** How many make a quorum of the voters or, while none is known, of the seats. */
+  readonly majority: number;
   /** Members that no seat accounts for. */
   readonly strays: readonly Member[];
   /** Present when a quorum vouched for the member list in this observation, unless a reseed is ending it. */
@@ -85,6 +90,8 @@ export function buildView(settings: Settings, record: ClusterRecord, seen: Obser
     seats,
     retired: all.filter((seat) => seat.stored.retired),
     voters,
+    presumedVoters: seats.filter(({ presumedId, member }) => presumedId && !member?.learner),
+    majority: quorumOf(voters.length || seats.length),
     strays: record.members.filter((member) => !seats.some((seat) => seat.member === member)),
     quorum,
     history,

@@ -1,5 +1,5 @@
 import { needsUnfenced } from '../fencing.ts';
-import { holdsQuorum, possibleVoters, quorumOf } from '../quorum.ts';
+import { holdsQuorum, possibleVoters } from '../quorum.ts';
 import { isOff, mayBeServing } from '../report.ts';
 import { isReplacing, reseedCommand } from '../reseed.ts';
 import type { SeatView } from '../seat-view.ts';
@@ -39,8 +39,7 @@ export function isBlind(view: View): boolean {
       mayBeServing(host.report.etcd) &&
       probe?.kind === 'unreachable',
   );
-  const voters = view.voters.length || view.settings.size;
-  return view.record.generation?.state === 'open' && !view.quorum && unreachable.length >= quorumOf(voters);
+  return view.record.generation?.state === 'open' && !view.quorum && unreachable.length >= view.majority;
 }
 
 export function whyReseed(view: View): string {

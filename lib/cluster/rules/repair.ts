@@ -1,5 +1,4 @@
 import type { InstanceView } from '../instance-view.ts';
-import { quorumOf } from '../quorum.ts';
 import { isOff } from '../report.ts';
 import { attachmentOf, type SeatView } from '../seat-view.ts';
 import { type Action, act, assign, blocked, both, dismiss, editSeat, type Steps, wait } from '../steps.ts';
@@ -95,8 +94,5 @@ export function* reviveMembers(view: FullView): Steps {
 export function blocksQuorum(view: FullView, state: string | undefined): boolean {
   if (state === 'hung' || state === 'failing') return true;
   const running = view.seats.filter(({ host }) => host?.life === 'running' && !isOff(host.report));
-  return (
-    (state === 'starting' || state === 'defragmenting') &&
-    running.length >= quorumOf(view.voters.length || view.seats.length)
-  );
+  return (state === 'starting' || state === 'defragmenting') && running.length >= view.majority;
 }

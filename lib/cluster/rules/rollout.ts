@@ -8,21 +8,11 @@ import { act, blocked, both, DISRUPTION, type Steps, wait } from '../steps.ts';
 import type { FullView, View } from '../view.ts';
 import { awaitBackup } from './backups.ts';
 import { handOver, leaderLast } from './leadership.ts';
-import {
-  describeNoWayBack,
-  editRollout,
-  mayRun,
-  memberIdOf,
-  orderChange,
-  ROLLOUT,
-  subjectsOf,
-  takeBack,
-  watchTrial,
-} from './trial.ts';
+import { describeNoWayBack, editRollout, mayRun, orderChange, ROLLOUT, takeBack, watchTrial } from './trial.ts';
 
 /** The voters that are known to run something other than what the settings ask for. */
 function behind(view: View): SeatView[] {
-  return subjectsOf(view).filter(({ software }) => software && !isSameSoftware(software, view.lineup.wanted));
+  return view.presumedVoters.filter(({ software }) => software && !isSameSoftware(software, view.lineup.wanted));
 }
 
 export function rolloutStatusOf(view: View): Status['rollout'] {
@@ -45,7 +35,7 @@ export function rolloutStatusOf(view: View): Status['rollout'] {
   }
   return {
     state: 'rolling',
-    detail: `${left.length} of ${subjectsOf(view).length} voters are still to get ${subject}.`,
+    detail: `${left.length} of ${view.presumedVoters.length} voters are still to get ${subject}.`,
   };
 }
 
@@ -83,7 +73,7 @@ function* changeNext(view: FullView, rollout: Rollout): Steps {
   // The new settings may be the cure, so a member that cannot run with the old does not wait for a healthy cluster.
   const broken = left.find((seat) => needsCure(view, seat));
   const seat = broken ?? (isCalm(view) ? leaderLast(view, left) : undefined);
-  const memberId = seat && memberIdOf(seat);
+  const memberId = seat?.presumedId;
   if (!seat?.host || !memberId) return yield wait('The rollout waits until the cluster is whole.');
   if (!mayRun(view, seat, to)) return yield blocked(describeNoWayBack(view, seat));
 
@@ -119,8 +109,8 @@ function needsCure(view: FullView, { name, host, gone, serving, stored, software
   const state = host?.answered && host.life === 'running' && !host.report?.lost ? host.report?.etcd : undefined;
   if (serving || gone || (state !== 'failing' && state !== 'starting' && state !== 'hung')) return false;
   // Among peers that all run the same, it may merely be waiting for them, and no rollout has taken its backup yet.
-  const subjects = subjectsOf(view);
-  const suspect = subjects.length === 1 || subjects.some((it) => it.software && !isSameSoftware(software, it.software));
+  const voters = view.presumedVoters;
+  const suspect = voters.length === 1 || voters.some((it) => it.software && !isSameSoftware(software, it.software));
   const silent = suspect && stored.remedy !== undefined && !view.quorum;
   return view.watch.lasted(`exits ${name}`, 'memberHung') && (state === 'failing' || silent);
 }

@@ -14,7 +14,7 @@ import {
 } from '../software.ts';
 import { type Action, act, assign, blocked, despitePause, type Edit, type Steps, wait } from '../steps.ts';
 import type { Timers } from '../timers.ts';
-import type { FullView, View } from '../view.ts';
+import type { FullView } from '../view.ts';
 import { pauseOf } from './operator.ts';
 import { standing } from './orders.ts';
 import { blocksQuorum } from './repair.ts';
@@ -22,15 +22,6 @@ import { blocksQuorum } from './repair.ts';
 // From the order to change until the member has served for a while, the gate counts it as down.
 
 export const ROLLOUT = 'rollout';
-
-/** The voters. A record that was rebuilt with no quorum lists none, and then the disks say who they are. */
-export function subjectsOf({ record, voters, seats }: View): readonly SeatView[] {
-  return record.members.length > 0 ? voters : seats.filter(({ onDisk }) => onDisk);
-}
-
-export function memberIdOf({ member, onDisk }: SeatView): string | undefined {
-  return member?.id ?? onDisk;
-}
 
 export function editRollout(change: Partial<Rollout>): Edit {
   return (record) => {
@@ -46,14 +37,14 @@ export function orderChange(
 ): Edit | undefined {
   const { host } = seat;
   const order = host?.assignment;
-  if (!host || order?.kind !== 'run' || order.memberId !== memberIdOf(seat)) return undefined;
+  if (!host || order?.kind !== 'run' || order.memberId !== seat.presumedId) return undefined;
   return assign(host, { ...standing(order), ...change }, view.now);
 }
 
 export function* watchTrial(view: FullView, trial: Change): Steps {
   const { seat: name, memberId, from, to } = trial;
-  const subjects = subjectsOf(view);
-  const seat = subjects.find((it) => memberIdOf(it) === memberId);
+  const voters = view.presumedVoters;
+  const seat = voters.find((it) => it.presumedId === memberId);
   const end = (reason: string, halted?: Rollout['halted']): Action =>
     act(reason, [ROLLOUT], { edit: editRollout({ trial: undefined, halted }) });
   const halt = (why: string): Action => end(`Halt the rollout: ${name} did not come back (${why}).`, { ...trial, why });
@@ -83,11 +74,9 @@ export function* watchTrial(view: FullView, trial: Change): Steps {
   const keepsExiting = exiting && lasted('exits on trial', 'memberHung') && state === 'failing';
   const overdue = lasted('trial', 'memberStart') || keepsExiting;
   // A member that awaits its peers is not at fault, nor one that only the controller cannot reach.
-  const atFault = view.quorum
-    ? seat.down
-    : blocksQuorum(view, state) || (subjects.length === 1 && !mayBeServing(state));
+  const atFault = view.quorum ? seat.down : blocksQuorum(view, state) || (voters.length === 1 && !mayBeServing(state));
   // If its peers exit too, it can serve only once they have had the change.
-  const peersExit = !view.quorum && subjects.some((it) => it !== seat && it.host?.report?.etcd === 'failing');
+  const peersExit = !view.quorum && voters.some((it) => it !== seat && it.host?.report?.etcd === 'failing');
   const awaitsPeers = !view.quorum && !exiting && (state === 'starting' || state === 'no-quorum');
   if (seat.serving && host.answered && lasted('soak', 'soak'))
     yield end(`Note that ${name} serves with ${describeChange(from, to)}.`);
@@ -101,7 +90,7 @@ export function* watchTrial(view: FullView, trial: Change): Steps {
 export function mayRun(view: FullView, seat: SeatView, next: Software): boolean {
   const { software } = seat;
   if (!software || isSameMinor(software, next) || compareReleases(software, next) < 0) return true;
-  return subjectsOf(view).some((other) => other !== seat && other.software && isSameMinor(other.software, next));
+  return view.presumedVoters.some((other) => other !== seat && other.software && isSameMinor(other.software, next));
 }
 
 export function describeNoWayBack({ settings }: FullView, { name, software }: SeatView): string {
@@ -113,7 +102,7 @@ export function describeNoWayBack({ settings }: FullView, { name, software }: Se
 
 /** Puts the member that halted the rollout back on what it ran before. Returns whether that is under way. */
 export function* takeBack(view: FullView, { memberId, from, to }: Change): Steps<boolean> {
-  const seat = subjectsOf(view).find((it) => memberIdOf(it) === memberId);
+  const seat = view.presumedVoters.find((it) => it.presumedId === memberId);
   if (!seat?.host || seat.serving || seat.gone || !isSameSoftware(seat.software, to)) return false;
   const { host } = seat;
   const order = orderChange(view, seat, { change: from });
