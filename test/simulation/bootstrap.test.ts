@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { darken, lightUp } from './faults.ts';
+import { darken, LOSSES, lightUp } from './faults.ts';
 import { MINUTE, SECOND, Simulation } from './simulation.ts';
 import { isWaitingFor, logged, settledSimulation } from './support.ts';
 
@@ -99,6 +99,19 @@ test('no cluster is created while a zone that might hold one is dark', async () 
   await sim.run(3 * MINUTE);
   expect(sim.etcd.clusters.size).toBe(0);
   lightUp(sim, 'zone-c');
+  await sim.settle();
+});
+
+test('data without a marker holds a bootstrap up, until its volume is deleted as status says', async () => {
+  const sim = new Simulation();
+  await sim.until('the seed', () => [...sim.hosts.values()].some(({ node }) => node));
+  const host = sim.hosts.get(sim.table.record.generation.seed.instanceId);
+  const volumeId = host.mounted;
+  for (const fault of ['wipe the disk', 'corrupt the disk']) sim.inject(fault, () => LOSSES[fault](sim, host));
+  await sim.run(10 * MINUTE);
+  expect(sim.status.waitingFor).toContainEqual(expect.stringContaining(`because volume ${volumeId} `));
+  expect(sim.checks.generations).toEqual([]);
+  await sim.operator.followStatus(0);
   await sim.settle();
 });
 

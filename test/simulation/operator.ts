@@ -106,6 +106,11 @@ export class Operator {
       if (/to try again run/.test(advice)) this.resume();
     } else if (stopped || (bad && waited >= 5 * MINUTE)) this.deploy(this.#sim.lastGoodSoftware);
 
+    // Once a cluster has served, this advice could only mean that its traces were overlooked.
+    const unexplained =
+      sim.checks.generations.length === 0 && /because volume (\S+) .*delete the volume/.exec(advice)?.[1];
+    if (unexplained) sim.inject(`the operator deletes ${unexplained}`, () => sim.model.destroyVolume(unexplained));
+
     const hung = /aws ec2 terminate-instances --instance-ids (\S+)/.exec(advice)?.[1];
     if (hung && waited >= 5 * MINUTE) sim.inject(`the operator terminates ${hung}`, () => sim.model.killInstance(hung));
     const from = /reseed .*?--from (\S+)/.exec(advice)?.[1];
