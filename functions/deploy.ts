@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { REPLIES } from '../lib/admin/api.ts';
 import { createArchive } from '../lib/aws/archive.ts';
+import { createAuthoritySecret } from '../lib/aws/authority-secret.ts';
 import { createBucket } from '../lib/aws/bucket.ts';
 import { createCloud } from '../lib/aws/cloud.ts';
 import { invoker } from '../lib/aws/invoke.ts';
@@ -8,7 +9,6 @@ import { createLog } from '../lib/aws/log.ts';
 import { sdkCloudApi } from '../lib/aws/sdk-cloud-api.ts';
 import { createStackCalls } from '../lib/aws/stack-calls.ts';
 import { createStore } from '../lib/aws/store.ts';
-import { createStrongbox } from '../lib/aws/strongbox.ts';
 import { parseSettings, SETTINGS_VARIABLE } from '../lib/cluster/settings.ts';
 import { serveCustomResource } from '../lib/deploy/custom-resource.ts';
 import type { DeployPorts } from '../lib/deploy/ports.ts';
@@ -27,7 +27,7 @@ export function handler(event: unknown, context: LambdaContext): Promise<void> {
     cloud: createCloud(sdkCloudApi(timers.awsCall), settings),
     store: createStore(settings),
     catalog: createArchive(settings),
-    strongbox: createStrongbox(settings),
+    authoritySecret: createAuthoritySecret(settings),
     bucket: (name) => createBucket(name, timers),
     download: downloadPinned,
     backUp: () =>

@@ -9,11 +9,10 @@ import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import type * as sns from 'aws-cdk-lib/aws-sns';
 import { Construct, type IDependable } from 'constructs';
 import { reseedCommand } from '../lib/cluster/reseed.ts';
-import { agentPartOf, type SettingsInput, urlOf } from '../lib/cluster/settings.ts';
+import { agentPartOf, urlOf } from '../lib/cluster/settings.ts';
 import { RESOURCE_TYPES } from '../lib/deploy/resources.ts';
 import { dimensionsOf, type MetricName } from '../lib/stack/metrics.ts';
-import { pinnedRelease } from '../lib/stack/releases.ts';
-import { DEFAULT_PORTS, METRICS_NAMESPACE, namesOf, settingsFor } from '../lib/stack/wiring.ts';
+import { DEFAULT_PORTS, METRICS_NAMESPACE, namesOf } from '../lib/stack/wiring.ts';
 import { acknowledgeWildcards } from './acknowledgements.ts';
 import type { AlarmName } from './alarms.ts';
 import { Clients } from './clients.ts';
@@ -24,7 +23,8 @@ import { Monitoring } from './monitoring.ts';
 import { Balancer, createSecurityGroups } from './network.ts';
 import { allowObject, Permissions } from './permissions.ts';
 import type { ClientOptions, EtcdClusterProps } from './props.ts';
-import { type Shape, shapeOf, warningsOf } from './shape.ts';
+import { settingsOf } from './settings.ts';
+import { shapeOf, warningsOf } from './shape.ts';
 import { Storage } from './storage.ts';
 
 /** An etcd cluster on EC2, and the serverless controller that keeps it alive. */
@@ -246,41 +246,4 @@ export class EtcdCluster extends Construct implements ec2.IConnectable {
     };
     for (const [id, value] of Object.entries(outputs)) new CfnOutput(this, id, { value });
   }
-}
-
-interface Parts {
-  readonly storage: Storage;
-  readonly role: iam.Role;
-  readonly balancer: Balancer;
-  readonly securityGroup: ec2.ISecurityGroup;
-}
-
-function settingsOf(shape: Shape, { storage, role, balancer, securityGroup }: Parts): SettingsInput {
-  const {
-    cluster,
-    size,
-    spares,
-    backup,
-    maintenance,
-    recovery,
-    etcdFlags,
-    etcdVersion: version,
-    volume,
-    props,
-  } = shape;
-  const { etcdArchive: own } = props;
-  return settingsFor(cluster, {
-    ...{ size, spares, backup, maintenance, recovery, etcdFlags },
-    etcd: own ? { version, archives: { [shape.arch]: own.sha256 } } : pinnedRelease(version),
-    bucket: storage.bucket.bucketName,
-    instanceRoleId: role.roleId,
-    subnets: shape.subnets.map((subnet) => ({ zone: subnet.availabilityZone, id: subnet.subnetId })),
-    securityGroup: securityGroup.securityGroupId,
-    volumeGiB: volume.sizeGiB,
-    volumeIops: volume.iops,
-    volumeKey: props.volume?.kmsKey?.keyArn,
-    targetGroup: balancer.targetGroupArn,
-    dnsNames: [balancer.dnsName, ...shape.dnsNames],
-    clientAuthoritySecret: props.clientCa && (props.clientCa.secretFullArn ?? props.clientCa.secretName),
-  });
 }

@@ -5,9 +5,9 @@ import { unobservedStatus, withAge } from '../cluster/status.ts';
 import { type Action, payloadSchema, type Reply, UPLOAD_SCHEME } from './api.ts';
 import { pause, replace, resume } from './controls.ts';
 import { freshPlan } from './fresh.ts';
-import { findBackup, survey } from './history.ts';
 import type { AdminPorts } from './ports.ts';
 import { requestReseed } from './reseed.ts';
+import { findBackup, findRestorable } from './restorable.ts';
 import { parseTime } from './time.ts';
 
 export type AdminReply = ({ ok: true } & Reply<Action>) | { ok: false; error: string };
@@ -36,7 +36,7 @@ async function dispatch(settings: Settings, ports: AdminPorts, request: unknown)
     case 'backup':
       return { backup: await ports.backUp() };
     case 'backups': {
-      const { backups, windows } = await survey(catalog, await store.readRecord());
+      const { backups, windows } = await findRestorable(catalog, await store.readRecord());
       return { backups, windows };
     }
     case 'download': {

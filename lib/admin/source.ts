@@ -8,8 +8,8 @@ import type { ClusterRecord } from '../cluster/record.ts';
 import type { Settings } from '../cluster/settings.ts';
 import type { Reach, Source } from '../cluster/source.ts';
 import { type ReseedPayload, UPLOAD_SCHEME } from './api.ts';
-import { findBackup } from './history.ts';
 import type { AdminPorts } from './ports.ts';
+import { findBackup } from './restorable.ts';
 import { findTarget } from './target.ts';
 import { parseTime } from './time.ts';
 

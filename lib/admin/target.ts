@@ -5,8 +5,8 @@ import type { Backup } from '../cluster/backup.ts';
 import { messageOf } from '../cluster/parse.ts';
 import type { ClusterRecord } from '../cluster/record.ts';
 import type { Settings } from '../cluster/settings.ts';
-import { type History, survey } from './history.ts';
 import type { AdminPorts } from './ports.ts';
+import { findRestorable, type Restorable } from './restorable.ts';
 
 export type Moment = { readonly revision: number } | { readonly time: number };
 
@@ -29,29 +29,29 @@ export async function findTarget(
   const shippedBy = ('time' in moment ? moment.time : clock.now()) + settings.backup.lossWindowSeconds * 1000;
   for (;;) {
     const settled = clock.now() >= shippedBy;
-    const history = await survey(catalog, record);
+    const restorable = await findRestorable(catalog, record);
     const window =
       'time' in moment
-        ? await windowAt(catalog, history, moment.time, settled)
-        : history.windows.find(
+        ? await windowAt(catalog, restorable, moment.time, settled)
+        : restorable.windows.find(
             ({ fromRevision, toRevision }) => fromRevision <= moment.revision && moment.revision <= toRevision,
           );
     if (window) {
-      const inWindow = history.backups.filter(
+      const inWindow = restorable.backups.filter(
         (it) => !it.damage && it.generation.number === window.generation && it.revision >= window.fromRevision,
       );
       const revision =
-        'time' in moment ? await revisionAt(catalog, history, window, inWindow, moment.time) : moment.revision;
+        'time' in moment ? await revisionAt(catalog, restorable, window, inWindow, moment.time) : moment.revision;
       // A later backup of the same revision may have other users and roles.
       const inTime = ({ takenAt }: Backup): boolean => !('time' in moment) || Date.parse(takenAt) <= moment.time;
       return { revision, bases: inWindow.filter((backup) => backup.revision <= revision && inTime(backup)) };
     }
-    if (settled) throw outsideWindows(history, moment);
+    if (settled) throw outsideWindows(restorable, moment);
     await clock.sleep(settings.timers.shipperLook);
   }
 }
 
-function outsideWindows({ windows }: History, moment: Moment): Error {
+function outsideWindows({ windows }: Restorable, moment: Moment): Error {
   const what = 'time' in moment ? `The time ${new Date(moment.time).toISOString()}` : `Revision ${moment.revision}`;
   const named = windows.slice(0, WINDOWS_NAMED).map(describeWindow).join('; ') || 'nothing';
   const more = windows.length > WINDOWS_NAMED ? '; and what "etcd-warden backup list" shows' : '';
@@ -61,13 +61,13 @@ function outsideWindows({ windows }: History, moment: Moment): Error {
 /** A generation's first backup is taken while the one before still serves, so the time of opening decides. */
 async function windowAt(
   catalog: Catalog,
-  history: History,
+  restorable: Restorable,
   time: number,
   settled: boolean,
 ): Promise<Window | undefined> {
   const later = (await catalog.notes()).filter(({ openedAt }) => openedAt && Date.parse(openedAt) > time);
-  return history.windows.find((window) => {
-    const reaches = time <= Date.parse(window.toTime) || (settled && window === history.current);
+  return restorable.windows.find((window) => {
+    const reaches = time <= Date.parse(window.toTime) || (settled && window === restorable.current);
     return reaches && Date.parse(window.fromTime) <= time && later.every(({ number }) => number !== window.generation);
   });
 }
@@ -75,12 +75,12 @@ async function windowAt(
 /** The last revision that is known to have been written by then. */
 async function revisionAt(
   catalog: Catalog,
-  history: History,
+  restorable: Restorable,
   window: Window,
   backups: Backup[],
   time: number,
 ): Promise<number> {
-  const log = history.segments.get(backups[0]?.generation.token ?? '') ?? [];
+  const log = restorable.segments.get(backups[0]?.generation.token ?? '') ?? [];
   let revision = backups.find(({ takenAt }) => Date.parse(takenAt) <= time)?.revision ?? window.fromRevision;
   for (const { at, last } of log) if (at <= time) revision = Math.max(revision, last);
   const next = log.find(({ first, last }) => first <= revision + 1 && last > revision);

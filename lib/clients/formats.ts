@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import type { TlsIdentity } from '../cluster/runtime.ts';
+import { quote } from '../shell.ts';
 
 // Credentials in the form that each consumer expects.
 
@@ -120,4 +121,3 @@ function yaml(tree: Tree): string[] {
 
 const YAML_WORDS = /^(y|n|yes|no|on|off|true|false|null)$/i;
 const lines = (texts: string[]): string => `${texts.join('\n')}\n`;
-const quote = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;

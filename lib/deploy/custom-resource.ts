@@ -3,7 +3,7 @@ import { managedSchema } from '../clients/managed.ts';
 import { messageOf, parse } from '../cluster/parse.ts';
 import type { Settings } from '../cluster/settings.ts';
 import { client } from './client.ts';
-import { gate } from './gate.ts';
+import { healthGate } from './health-gate.ts';
 import { janitor } from './janitor.ts';
 import type { Change, DeployPorts, Progress } from './ports.ts';
 import { gateSchema, imageSchema, janitorSchema, RESOURCE_TYPES } from './resources.ts';
@@ -86,7 +86,7 @@ async function step(settings: Settings, ports: DeployPorts, event: Event, starte
     startedAt,
   });
   if (event.ResourceType === RESOURCE_TYPES.janitor) return janitor(settings, ports, changeOf(janitorSchema));
-  if (event.ResourceType === RESOURCE_TYPES.gate) return gate(settings, ports, changeOf(gateSchema));
+  if (event.ResourceType === RESOURCE_TYPES.gate) return healthGate(settings, ports, changeOf(gateSchema));
   if (event.ResourceType === RESOURCE_TYPES.client) return client(settings, ports, changeOf(managedSchema));
   if (event.RequestType === 'Delete') return {};
   if (event.ResourceType !== RESOURCE_TYPES.image) throw new Error(`This release has no ${event.ResourceType}`);

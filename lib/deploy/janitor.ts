@@ -21,7 +21,7 @@ export async function janitor(
   const objection = before && objectionTo(before, properties);
   if (objection && !(await ports.isRollingBack(change.stackId))) throw new Error(objection);
   if (properties.Mirror) await mirror(ports, properties.Mirror);
-  const former = (await ports.strongbox.adopt()) ?? properties.FormerBucket;
+  const former = (await ports.authoritySecret.adopt()) ?? properties.FormerBucket;
   // A new stack that is given a bucket with backups in it is meant to use those.
   const furnished = type === 'Create' && (await ports.catalog.generations()).length > 0;
   if (former !== settings.bucket && !furnished) await inherit(settings, ports, former);
@@ -78,7 +78,7 @@ async function cleanUp(
   ports: DeployPorts,
   { properties, startedAt, stackId }: Change<JanitorProperties>,
 ): Promise<Progress> {
-  const { cloud, clock, strongbox } = ports;
+  const { cloud, clock, authoritySecret } = ports;
   let obstacle: string;
   try {
     // A deploy that failed may have found the data there, and has no right to it.
@@ -97,7 +97,7 @@ async function cleanUp(
       }
       obstacle = `${parts.map(({ id }) => id).join(', ')} could not be deleted. Detach what is still attached`;
     } else {
-      if (destroys) await strongbox.discard();
+      if (destroys) await authoritySecret.discard();
       return {};
     }
   } catch (error) {

@@ -6,7 +6,7 @@ import type { Cloud, Store } from '../controller/ports.ts';
 import type { Archive } from '../stack/releases.ts';
 
 /** The secret that holds the authorities. It outlives the stack, so the stack cannot be what creates it. */
-export interface Strongbox {
+export interface AuthoritySecret {
   /** Creates it, or takes back one that awaits deletion. Returns the bucket that it was last used with. */
   adopt(): Promise<string | undefined>;
   noteBucket(bucket: string): Promise<void>;
@@ -18,7 +18,7 @@ export interface DeployPorts {
   readonly cloud: Cloud;
   readonly store: Pick<Store, 'readRecord' | 'readInbox'>;
   readonly catalog: Catalog;
-  readonly strongbox: Strongbox;
+  readonly authoritySecret: AuthoritySecret;
   bucket(name: string): Objects;
   /** It fails unless the body has the hash. */
   download(archive: Archive): Promise<Buffer>;

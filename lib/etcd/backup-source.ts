@@ -4,7 +4,7 @@ import { publishSnapshot } from '../backup/snapshot.ts';
 import type { TlsIdentity } from '../cluster/runtime.ts';
 import type { Timers } from '../cluster/timers.ts';
 import { systemClock } from '../system-clock.ts';
-import { Connections, describeFailure, toHex } from './connection.ts';
+import { Connections, rethrow, toHex } from './connection.ts';
 import { authStatus, digestAt, streamSnapshot } from './maintenance.ts';
 
 /** The backup function's etcd port. */
@@ -17,15 +17,11 @@ export function createBackupSource(
   const slow = new Connections(timers.hash);
   return {
     async look(url) {
-      const { header, auth } = await connections
-        .use(url, await identity(), authStatus)
-        .catch((error: unknown) => Promise.reject(new Error(describeFailure(error))));
+      const { header, auth } = await connections.use(url, await identity(), authStatus).catch(rethrow);
       return { url, clusterId: toHex(header.cluster_id), revision: Number(header.revision), auth };
     },
     async digest(url, revision) {
-      return slow
-        .use(url, await identity(), (client) => digestAt(client, revision))
-        .catch((error: unknown) => Promise.reject(new Error(describeFailure(error))));
+      return slow.use(url, await identity(), (client) => digestAt(client, revision)).catch(rethrow);
     },
     async backUp({ url, clusterId }, occasion) {
       return connections.use(url, await identity(), (client) =>

@@ -1,6 +1,6 @@
 import type { Beside } from '../backup/shipper.ts';
 import type { TlsIdentity } from '../cluster/runtime.ts';
-import { connect, describeFailure } from './connection.ts';
+import { connect, rethrow } from './connection.ts';
 import { WatchFeed } from './feed.ts';
 import { authStatus } from './maintenance.ts';
 
@@ -25,7 +25,7 @@ export function connectBeside(token: string, url: string, tls: TlsIdentity, dead
 
   return {
     token,
-    look: () => look().catch((error: unknown) => Promise.reject(new Error(describeFailure(error)))),
+    look: () => look().catch(rethrow),
     follow: (from) => WatchFeed.open(client, from, deadline),
     close: () => client.close(),
   };

@@ -85,6 +85,11 @@ export function describeFailure(error: unknown): string {
   return refusalOf(error) ?? cause ?? text;
 }
 
+/** For `catch`: the same failure, in those words. */
+export function rethrow(cause: unknown): never {
+  throw new Error(describeFailure(cause), { cause });
+}
+
 /** The wire has decimal strings beyond 2^53. etcdctl and etcd's logs have hexadecimal. */
 export function toHex(id: string): string {
   return BigInt(id).toString(16);

@@ -4,7 +4,7 @@ import type { TlsIdentity } from '../cluster/runtime.ts';
 import type { Timers } from '../cluster/timers.ts';
 import type { Etcd, EtcdCall } from '../controller/ports.ts';
 import { systemClock } from '../system-clock.ts';
-import { Connections, describeFailure, isTimeout, refusalOf, toDecimal, toHex } from './connection.ts';
+import { Connections, describeFailure, isTimeout, refusalOf, rethrow, toDecimal, toHex } from './connection.ts';
 import { findUnheard, readMetrics } from './witness.ts';
 
 /** The controller's etcd port. */
@@ -24,11 +24,7 @@ export function createEtcd(identity: () => Promise<TlsIdentity>, timers: Timers)
     },
     async perform(call) {
       const options = { deadline: Date.now() + timers.etcdCall };
-      await connections
-        .use(call.via, await identity(), (client) => send(client, call, options))
-        .catch((cause: unknown) => {
-          throw new Error(describeFailure(cause), { cause });
-        });
+      await connections.use(call.via, await identity(), (client) => send(client, call, options)).catch(rethrow);
     },
     close: () => connections.close(),
   };

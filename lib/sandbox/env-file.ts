@@ -2,14 +2,11 @@ import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, extname, join } from 'node:path';
 import type { TlsIdentity } from '../cluster/runtime.ts';
 import type { Status } from '../cluster/status.ts';
+import { quote } from '../shell.ts';
 import { REGION } from './account.ts';
 import { SANDBOX_VARIABLE } from './control.ts';
 import type { Deployment } from './deployment.ts';
 import { DUMMY_KEY } from './services/buckets.ts';
-
-function quote(text: string): string {
-  return `'${text.replaceAll("'", `'\\''`)}'`;
-}
 
 /** Writes what a shell needs to reach the cluster. Returns a function that writes the env file for a status. */
 export function prepareEnvFile(cluster: Deployment, tls: TlsIdentity, path: string): (status: Status) => void {

@@ -61,3 +61,11 @@ export const TOOLS = ['etcd', 'etcdctl', 'etcdutl'] as const;
 
 /** The first release that can restore with a revision bump. */
 export const OLDEST_VERSION = '3.5.10';
+
+/** This machine's architecture, as etcd's archives name it. */
+export const ARCH: string = process.arch === 'x64' ? 'amd64' : process.arch;
+
+/** From the output of `etcd --version`. */
+export function parseVersion(output: string): string | undefined {
+  return /^etcd Version: (\d+\.\d+\.\d+)/.exec(output)?.[1];
+}

@@ -9,11 +9,10 @@ import type { AgentPorts, Host } from '../agent/ports.ts';
 import type { Catalog } from '../backup/catalog.ts';
 import { download } from '../backup/objects.ts';
 import { messageOf } from '../cluster/parse.ts';
-import { TOOLS } from '../stack/releases.ts';
+import { ARCH, parseVersion, TOOLS } from '../stack/releases.ts';
 import { syncFolder } from './scratch.ts';
 
 const DEADLINE = 2 * 60_000;
-export const ARCH = process.arch === 'x64' ? 'amd64' : process.arch;
 
 const run = (program: string, args: string[]): Promise<{ stdout: string }> =>
   promisify(execFile)(program, args, { timeout: DEADLINE, killSignal: 'SIGKILL', env: { PATH: '/usr/bin:/bin' } });
@@ -43,7 +42,7 @@ async function versionIn(folder: string): Promise<string> {
   const { stdout } = await run(join(folder, 'etcd'), ['--version']).catch((error: unknown) => {
     throw new Error(`its etcd does not run on this ${ARCH} host (${messageOf(error)})`);
   });
-  const version = /^etcd Version: (\d+\.\d+\.\d+)/.exec(stdout)?.[1];
+  const version = parseVersion(stdout);
   if (!version) throw new Error('its etcd does not say its version');
   return version;
 }

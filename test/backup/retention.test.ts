@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { survey } from '../../lib/admin/history.ts';
+import { findRestorable } from '../../lib/admin/restorable.ts';
 import { applyRetention } from '../../lib/backup/retention.ts';
 import { parseSettings } from '../../lib/cluster/settings.ts';
 import { SETTINGS } from '../support/settings.ts';
@@ -30,7 +30,7 @@ async function live(story, length, every, retention?) {
 test('the tiers keep every recent backup, then one an hour, then one a day; the log covers the recent ones', async () => {
   const story = await Story.begin();
   await live(story, 5 * DAY, 30 * MINUTE, { recentHours: 2, hourly: 4, daily: 3 });
-  const { backups, windows } = await survey(story.catalog, undefined);
+  const { backups, windows } = await findRestorable(story.catalog, undefined);
   // The story ends at midnight, so the newest backup is alone in its hour and its day.
   expect(backups.map(({ takenAt }) => (story.now - Date.parse(takenAt)) / HOUR)).toEqual([0, 0.5, 1, 1.5, 2.5, 24.5]);
   expect(windows[0]).toMatchObject({ fromRevision: backups[3].revision, toRevision: story.revision });
@@ -59,7 +59,7 @@ test('R5: after an old backup is restored, each generation keeps its newest good
   const end = story.revision;
   await story.reseed();
   await live(story, 40 * DAY, DAY);
-  const { backups, windows } = await survey(story.catalog, undefined);
+  const { backups, windows } = await findRestorable(story.catalog, undefined);
   expect(backups.filter(({ generation }) => generation.number === 1).map(({ id }) => id)).toEqual([newest, second]);
   expect(windows.find(({ generation }) => generation === 1).toRevision).toBe(end);
 });

@@ -16,7 +16,7 @@ export const JANITOR = {
 export function deployFunction(sim, overrides = {}) {
   const state = { invocations: 0, rollingBack: false, noted: undefined, discarded: false, buckets: new Map() };
   const gone = { list: () => Promise.reject(new Error('ListObjectsV2 failed: NoSuchBucket')) };
-  const strongbox = {
+  const authoritySecret = {
     adopt: async () => state.noted,
     noteBucket: async (noted) => Object.assign(state, { noted }),
     discard: async () => Object.assign(state, { discarded: true }),
@@ -28,7 +28,7 @@ export function deployFunction(sim, overrides = {}) {
         cloud: sim.cloud(),
         store: sim.table.store,
         catalog: sim.backups.catalog,
-        strongbox,
+        authoritySecret,
         clock: sim.clock,
         log: sim.logFor('deploy'),
       },

@@ -9,12 +9,12 @@ import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
 import { PutParameterCommand, SSMClient } from '@aws-sdk/client-ssm';
 import { expect, onTestFinished, test } from 'vitest';
 import { createArchive } from '../../lib/aws/archive.ts';
+import { createAuthoritySecret } from '../../lib/aws/authority-secret.ts';
 import { createCloud } from '../../lib/aws/cloud.ts';
 import { createMailbox } from '../../lib/aws/mailbox.ts';
 import { sdkCloudApi } from '../../lib/aws/sdk-cloud-api.ts';
 import { createStackCalls } from '../../lib/aws/stack-calls.ts';
 import { createStore } from '../../lib/aws/store.ts';
-import { createStrongbox } from '../../lib/aws/strongbox.ts';
 import { createVault } from '../../lib/aws/vault.ts';
 import { emptyRecord } from '../../lib/cluster/record.ts';
 import { parseSettings } from '../../lib/cluster/settings.ts';
@@ -182,13 +182,13 @@ test("each adapter's calls are understood by moto, and its answers by them", asy
   await catalog.objects.remove(['large']);
   expect(await catalog.objects.sizeOf('large')).toBeUndefined();
 
-  const [strongbox, vault] = [createStrongbox(settings, config), createVault(settings, config)];
-  expect([await strongbox.adopt(), await vault.read()]).toEqual([undefined, undefined]);
+  const [authoritySecret, vault] = [createAuthoritySecret(settings, config), createVault(settings, config)];
+  expect([await authoritySecret.adopt(), await vault.read()]).toEqual([undefined, undefined]);
   await vault.writeOnce('keys');
-  await strongbox.noteBucket('first');
-  for (const _ of ['once', 'again']) await strongbox.discard();
+  await authoritySecret.noteBucket('first');
+  for (const _ of ['once', 'again']) await authoritySecret.discard();
   await expect(vault.read()).rejects.toThrow(/InvalidRequest/);
-  expect([await strongbox.adopt(), await vault.read()]).toEqual(['first', 'keys']);
+  expect([await authoritySecret.adopt(), await vault.read()]).toEqual(['first', 'keys']);
 
   const calls = createStackCalls(settings, config);
   await new SSMClient(config).send(new PutParameterCommand({ Name: '/image', Value: 'ami-1', Type: 'String' }));

@@ -2,8 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { TOOLS } from '../../lib/stack/releases.ts';
-import { ARCH } from '../../lib/workshop/install.ts';
+import { ARCH, TOOLS } from '../../lib/stack/releases.ts';
 import { scratch } from './scratch.ts';
 
 /** An archive of these entries of the folder, and the release that names it. */

@@ -6,7 +6,7 @@ import { delimiter, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { messageOf } from '../../cluster/parse.ts';
 import { compareVersions } from '../../cluster/software.ts';
-import { OLDEST_VERSION, TOOLS } from '../../stack/releases.ts';
+import { OLDEST_VERSION, parseVersion, TOOLS } from '../../stack/releases.ts';
 import { DEBIAN_SUITES, fetchFromDebian, isDebian } from './debian.ts';
 import { fetchArchive, upstreamArchive } from './upstream.ts';
 
@@ -77,7 +77,7 @@ async function inspect(folder: string, tools: readonly string[] = TOOLS): Promis
   const missing = tools.find((tool) => !existsSync(join(folder, tool)));
   if (missing) throw new Error(`${folder} has no ${missing}`);
   const { stdout } = await promisify(execFile)(join(folder, 'etcd'), ['--version'], { env: {}, timeout: 30_000 });
-  const version = /^etcd Version: (\d+\.\d+\.\d+)/.exec(stdout)?.[1];
+  const version = parseVersion(stdout);
   if (!version) throw new Error(`${join(folder, 'etcd')} does not say its version`);
   if (compareVersions(version, OLDEST_VERSION) < 0)
     throw new Error(`${folder} has etcd ${version}, older than ${OLDEST_VERSION}`);

@@ -3,11 +3,11 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { downloadPinned } from '../../stack/download.ts';
-import { type Archive, DEFAULT_VERSION, releaseOf } from '../../stack/releases.ts';
+import { ARCH, type Archive, DEFAULT_VERSION, releaseOf } from '../../stack/releases.ts';
 
 export function upstreamArchive(): Archive {
-  const archive = releaseOf(DEFAULT_VERSION, process.arch === 'x64' ? 'amd64' : process.arch);
-  if (!archive) throw new Error(`no release is pinned for ${process.arch}`);
+  const archive = releaseOf(DEFAULT_VERSION, ARCH);
+  if (!archive) throw new Error(`no release is pinned for ${ARCH}`);
   return archive;
 }
 

@@ -44,7 +44,8 @@ export class LambdaFunction extends EventEmitter<{ line: [string]; 'etcd-reply':
     const [worker = this.#spawn()] = this.#idle;
     this.#idle.delete(worker);
     this.#busy.add(worker);
-    const timeout = this.#spec.timeoutSeconds * 1000;
+    const spec = this.#spec;
+    const timeout = spec.timeoutSeconds * 1000;
     const timer = setTimeout(() => signal(worker.pid, 'SIGKILL'), timeout);
     const { promise, resolve } = Promise.withResolvers<Invocation>();
     const onMessage = (message: FromFunction): void => void (message.type !== 'etcd-reply' && resolve(message));
@@ -61,7 +62,9 @@ export class LambdaFunction extends EventEmitter<{ line: [string]; 'etcd-reply':
     const outcome = await promise;
     clearTimeout(timer);
     worker.off('message', onMessage).off('exit', onExit);
-    if (this.#busy.delete(worker)) this.#idle.add(worker);
+    if (!this.#busy.delete(worker)) return outcome;
+    if (spec === this.#spec) this.#idle.add(worker);
+    else signal(worker.pid, 'SIGKILL');
     return outcome;
   }
 
@@ -71,9 +74,11 @@ export class LambdaFunction extends EventEmitter<{ line: [string]; 'etcd-reply':
     this.#busy.clear();
   }
 
+  /** As in Lambda, an invocation that is under way goes on with the environment that it had. */
   update(environment: NodeJS.ProcessEnv): void {
     this.#spec = { ...this.#spec, environment };
-    this.kill();
+    for (const worker of this.#idle) signal(worker.pid, 'SIGKILL');
+    this.#idle.clear();
   }
 
   setWireFaults(faults: WireFaults): void {

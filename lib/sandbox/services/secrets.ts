@@ -6,7 +6,14 @@ interface Secret {
   DeletedDate?: number;
 }
 
+interface Input {
+  readonly SecretString: string;
+  readonly ClientRequestToken?: string;
+  readonly Tags: Secret['Tags'];
+}
+
 const refuse = (code: string, message: string): Reply => jsonError(400, `${code}Exception`, message);
+const MISSING = refuse('ResourceNotFound', "Secrets Manager can't find the specified secret value.");
 
 /** The calls to Secrets Manager that the functions make. A secret starts without a value. */
 export class Secrets {
@@ -17,35 +24,50 @@ export class Secrets {
   }
 
   current(name: string): string | undefined {
-    return [...(this.#secrets.get(name)?.versions.values() ?? [])].at(-1);
+    return currentOf(this.#secrets.get(name));
   }
 
   serve(operation: string, request: Request): Reply {
     const input = JSON.parse(request.body.toString());
     const Name: string = input.SecretId ?? input.Name;
     const secret = this.#secrets.get(Name);
-    const missing = refuse('ResourceNotFound', "Secrets Manager can't find the specified secret value.");
-    if (!secret && operation !== 'CreateSecret') return missing;
+    if (!secret && operation !== 'CreateSecret') return MISSING;
     if (secret?.DeletedDate && !['DescribeSecret', 'RestoreSecret'].includes(operation)) {
       return refuse('InvalidRequest', 'The secret is marked for deletion.');
     }
-    if (!secret) this.create(Name);
-    else if (operation === 'CreateSecret') return refuse('ResourceExists', `The secret ${Name} already exists.`);
-    else if (operation === 'GetSecretValue')
-      return secret.versions.size ? json(200, { Name, SecretString: this.current(Name) }) : missing;
-    else if (operation === 'PutSecretValue') return put(secret, Name, input);
-    else if (operation === 'DescribeSecret')
-      return json(200, { Name, Tags: secret.Tags, DeletedDate: secret.DeletedDate });
-    else if (operation === 'DeleteSecret') secret.DeletedDate = Date.now() / 1000;
-    else if (operation === 'RestoreSecret') secret.DeletedDate = undefined;
-    else if (operation === 'TagResource')
-      secret.Tags = [...new Map([...secret.Tags, ...input.Tags].map((tag) => [tag.Key, tag])).values()];
-    else return jsonError(400, 'InvalidAction', `The sandbox has no ${operation}.`);
+    if (secret) return answer(operation, secret, Name, input);
+    this.create(Name);
     return json(200, { Name });
   }
 }
 
-function put({ versions }: Secret, Name: string, input: { SecretString: string; ClientRequestToken?: string }): Reply {
+function answer(operation: string, secret: Secret, Name: string, input: Input): Reply {
+  switch (operation) {
+    case 'CreateSecret':
+      return refuse('ResourceExists', `The secret ${Name} already exists.`);
+    case 'GetSecretValue':
+      return secret.versions.size > 0 ? json(200, { Name, SecretString: currentOf(secret) }) : MISSING;
+    case 'PutSecretValue':
+      return put(secret, Name, input);
+    case 'DescribeSecret':
+      return json(200, { Name, Tags: secret.Tags, DeletedDate: secret.DeletedDate });
+    case 'DeleteSecret':
+    case 'RestoreSecret':
+      secret.DeletedDate = operation === 'DeleteSecret' ? Date.now() / 1000 : undefined;
+      return json(200, { Name });
+    case 'TagResource':
+      secret.Tags = [...new Map([...secret.Tags, ...input.Tags].map((tag) => [tag.Key, tag])).values()];
+      return json(200, { Name });
+    default:
+      return jsonError(400, 'InvalidAction', `The sandbox has no ${operation}.`);
+  }
+}
+
+function currentOf(secret: Secret | undefined): string | undefined {
+  return [...(secret?.versions.values() ?? [])].at(-1);
+}
+
+function put({ versions }: Secret, Name: string, input: Input): Reply {
   const { SecretString, ClientRequestToken: VersionId = '' } = input;
   if (!/^.{32,64}$/.test(VersionId))
     return refuse('InvalidParameter', 'ClientRequestToken must have 32 to 64 characters.');

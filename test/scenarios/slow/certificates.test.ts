@@ -76,6 +76,7 @@ function skewController({ deployment }, ms) {
   }`;
   const NODE_OPTIONS = `--import=data:text/javascript;base64,${Buffer.from(preload).toString('base64')}`;
   deployment.reconcile.update({ ...deployment.environment, NODE_OPTIONS });
+  deployment.reconcile.kill();
 }
 
 test("O2: certificates work, and repairs go on, when the controller's clock is ten minutes ahead or behind", async () => {

@@ -8,13 +8,13 @@ import {
   TagResourceCommand,
 } from '@aws-sdk/client-secrets-manager';
 import type { Settings } from '../cluster/settings.ts';
-import type { Strongbox } from '../deploy/ports.ts';
+import type { AuthoritySecret } from '../deploy/ports.ts';
 import { TAGS } from '../stack/wiring.ts';
 import { tolerate, withDeadline } from './calls.ts';
 
 const RECOVERY_DAYS = 7;
 
-export function createStrongbox(settings: Settings, config: SecretsManagerClientConfig = {}): Strongbox {
+export function createAuthoritySecret(settings: Settings, config: SecretsManagerClientConfig = {}): AuthoritySecret {
   const client = new SecretsManagerClient(config);
   const { authoritySecret: SecretId, cluster, timers } = settings;
   const call = <T>(operation: string, send: (options: { abortSignal: AbortSignal }) => Promise<T>): Promise<T> =>

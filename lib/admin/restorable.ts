@@ -4,7 +4,7 @@ import { type Backup, ofGeneration } from '../cluster/backup.ts';
 import type { ClusterRecord } from '../cluster/record.ts';
 
 /** All that the bucket can restore. */
-export interface History {
+export interface Restorable {
   /** Newest first. */
   readonly backups: Backup[];
   /** By generation's token. */
@@ -15,7 +15,7 @@ export interface History {
   readonly current: Window | undefined;
 }
 
-export async function survey(catalog: Catalog, record: ClusterRecord | undefined): Promise<History> {
+export async function findRestorable(catalog: Catalog, record: ClusterRecord | undefined): Promise<Restorable> {
   const backups = await catalog.backups(record?.generation);
   const tokens = [...new Set(backups.map(({ generation }) => generation.token))];
   const segments = new Map(

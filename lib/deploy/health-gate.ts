@@ -8,14 +8,14 @@ import type { Change, DeployPorts, Progress } from './ports.ts';
 const LAST_LOOKS = 2;
 
 /** Created after the group and deleted before it: a deploy ends with a healthy cluster, or says why not. */
-export async function gate(settings: Settings, ports: DeployPorts, change: Change<object>): Promise<Progress> {
+export async function healthGate(settings: Settings, ports: DeployPorts, change: Change<object>): Promise<Progress> {
   if (change.type === 'Delete') return prepareTeardown(settings, ports);
   const look = (): Promise<Lack | undefined> =>
     whatIsLacking(settings, ports, change.startedAt).catch((error: unknown) => ({ what: messageOf(error) }));
   const lack = await look();
   if (!lack) {
     // Only now is this the bucket for a later stack to inherit from. That of a failed deploy never is.
-    await ports.strongbox.noteBucket(settings.bucket);
+    await ports.authoritySecret.noteBucket(settings.bucket);
     return {};
   }
   if (!lack.final && ports.clock.now() - change.startedAt < settings.timers.deployPatience) return 'again';

@@ -1,0 +1,46 @@
+import type * as ec2 from 'aws-cdk-lib/aws-ec2';
+import type * as iam from 'aws-cdk-lib/aws-iam';
+import type { SettingsInput } from '../lib/cluster/settings.ts';
+import { pinnedRelease } from '../lib/stack/releases.ts';
+import { settingsFor } from '../lib/stack/wiring.ts';
+import type { Balancer } from './network.ts';
+import type { Shape } from './shape.ts';
+import type { Storage } from './storage.ts';
+
+interface Parts {
+  readonly storage: Storage;
+  readonly role: iam.Role;
+  readonly balancer: Balancer;
+  readonly securityGroup: ec2.ISecurityGroup;
+}
+
+/** What the functions are told of the props and of the stack's resources. */
+export function settingsOf(shape: Shape, { storage, role, balancer, securityGroup }: Parts): SettingsInput {
+  const {
+    cluster,
+    size,
+    spares,
+    backup,
+    maintenance,
+    recovery,
+    etcdFlags,
+    etcdVersion: version,
+    volume,
+    props,
+  } = shape;
+  const { etcdArchive: own } = props;
+  return settingsFor(cluster, {
+    ...{ size, spares, backup, maintenance, recovery, etcdFlags },
+    etcd: own ? { version, archives: { [shape.arch]: own.sha256 } } : pinnedRelease(version),
+    bucket: storage.bucket.bucketName,
+    instanceRoleId: role.roleId,
+    subnets: shape.subnets.map((subnet) => ({ zone: subnet.availabilityZone, id: subnet.subnetId })),
+    securityGroup: securityGroup.securityGroupId,
+    volumeGiB: volume.sizeGiB,
+    volumeIops: volume.iops,
+    volumeKey: props.volume?.kmsKey?.keyArn,
+    targetGroup: balancer.targetGroupArn,
+    dnsNames: [balancer.dnsName, ...shape.dnsNames],
+    clientAuthoritySecret: props.clientCa && (props.clientCa.secretFullArn ?? props.clientCa.secretName),
+  });
+}
