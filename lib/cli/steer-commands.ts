@@ -16,7 +16,7 @@ Examples:
   etcd-warden history --since "2h ago"
   etcd-warden history --limit 1000 --json`,
   replace: `
-A new seat joins first, on a new instance and volume in the same zone. The old volume is kept.
+A new seat joins first, on a new instance and volume. The old volume is kept.
 
 Examples:
   etcd-warden replace seat-3f9a1 && etcd-warden status --watch

@@ -1,4 +1,4 @@
-import { quorumOf } from '../cluster/quorum.ts';
+import { mostNeededInZone } from '../cluster/quorum.ts';
 import type { Ports, SettingsInput } from '../cluster/settings.ts';
 
 // What the CDK construct deploys and the sandbox imitates. Both read it from here.
@@ -73,9 +73,9 @@ export const HOOKS = {
 } as const;
 export const TERMINATE_HOOK_ABANDON = 'retain';
 
-/** The headroom lets the controller borrow until one zone has a quorum's worth of instances. */
+/** The headroom lets the controller borrow until one zone has all the instances that a quorum can need. */
 export function capacityOf(size: number, spares: number, zones: number): { min: number; max: number } {
-  return { min: size + spares, max: size + spares + quorumOf(size) * zones };
+  return { min: size + spares, max: size + spares + mostNeededInZone(size) * zones };
 }
 
 /**

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { ZONES } from '../support/settings.ts';
 import { darken, terminate } from './faults.ts';
 import { MINUTE, SECOND } from './simulation.ts';
@@ -172,4 +172,36 @@ test('a group scaled below the size keeps a quorum, with heartbeats, and status 
     'Terminating:Wait',
   ]);
   expect(isWaitingFor(sim, /set-desired-capacity .* --desired-capacity 3$/)()).toBe(true);
+});
+
+describe('an only voter, and a new seat in its zone', () => {
+  async function withOtherZonesFull(seed) {
+    const sim = await settledSimulation({ seed, size: 1, direct: true });
+    const [voter] = sim.status.members;
+    const { fullZones } = sim.model.world.faults;
+    for (const zone of ZONES) if (zone !== voter.zone) fullZones.add(zone);
+    return { sim, voter, fullZones };
+  }
+
+  test('the instance for which its termination was held is not given to the new seat', async () => {
+    const { sim, voter } = await withOtherZonesFull(1);
+    sim.operator.pause();
+    terminate(sim, hostOf(sim, voter));
+    sim.operator.replace(voter.seat);
+    await sim.run(MINUTE);
+    const { InstanceId } = sim.group.Instances.at(-1);
+    sim.operator.resume();
+    await sim.until('the move', () => logged(sim, new RegExp(`Move ${voter.seat} to`)).length > 0);
+    expect(sim.table.record.seats[voter.seat].instanceId).toBe(InstanceId);
+  });
+
+  test.each([1, 2, 3, 4, 5])('it can borrow its way to a second instance there (seed %i)', async (seed) => {
+    const { sim, voter, fullZones } = await withOtherZonesFull(seed);
+    sim.operator.replace(voter.seat);
+    await sim.until('the new seat', () => Object.keys(sim.table.record.seats).length === 2);
+    fullZones.clear();
+    sim.inject('the voter dies', () => sim.model.killInstance(voter.instanceId));
+    await sim.run(10 * SECOND);
+    await sim.until('a quorum', () => sim.status.quorum === 'held', 2 * MINUTE);
+  });
 });

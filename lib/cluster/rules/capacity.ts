@@ -1,6 +1,6 @@
 import { objectionToStopping } from '../gate.ts';
 import { countIn, isWanted, type Layout, supplyIn } from '../layout.ts';
-import { quorumOf } from '../quorum.ts';
+import { mostNeededInZone } from '../quorum.ts';
 import { act, blocked, both, dismiss, type Steps, wait } from '../steps.ts';
 import type { FullView } from '../view.ts';
 
@@ -112,7 +112,7 @@ function unmetNeed(view: FullView, layout: Layout): string | undefined {
 function* borrow(view: FullView, layout: Layout, need: string): Steps {
   const { group, settings, record, now } = view;
   const base = record.loan?.base ?? group.desired;
-  const limit = settings.subnets.length * (view.quorum ? 1 : quorumOf(settings.size));
+  const limit = settings.subnets.length * (view.quorum ? 1 : mostNeededInZone(settings.size));
   const desired = group.desired + 1;
   const misplaced = view.instances.find((it) => it.free && countIn(layout.homeless, it.zone) === 0);
   if (desired <= Math.min(group.max, base + limit)) {

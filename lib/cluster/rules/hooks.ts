@@ -77,12 +77,15 @@ function* drain(view: FullView, seat: SeatView, host: InstanceView): Steps {
     } else yield wait(`${held} until etcd has stopped and the volume is unmounted.`);
     return;
   }
-  const awaiting = !teardown && awaitsReplacement(view, seat);
+  const replacement = view.instances.find(({ free, zone }) => free && zone === seat.zone);
+  const awaiting = !teardown && !replacement && awaitsReplacement(view, seat);
   if (objection) yield wait(`${held}: ${objection}.`);
   else if (awaiting) yield wait(`${held} until an instance is ready in ${seat.zone}.`);
   else {
     const evenIfServing = teardown || (view.quorum !== undefined && seat.member !== undefined && !seat.down);
     const claims = [seat.name, host.id, ...(teardown || !seat.member ? [] : [DISRUPTION])];
+    // No new seat may take, in the same pass, the instance that a serving member is stopped for.
+    if (replacement && seat.serving && !teardown) claims.push(replacement.id);
     yield (teardown ? undefined : handOver(view, seat)) ??
       act(`Release ${seat.name} from ${host.id}, which is terminating.`, claims, {
         edit: assign(host, { kind: 'release', evicted: seat.stored.evicted, evenIfServing }, view.now),
@@ -93,7 +96,6 @@ function* drain(view: FullView, seat: SeatView, host: InstanceView): Steps {
 /** A serving voter goes on serving while its replacement boots. The only voter waits without limit. */
 function awaitsReplacement(view: FullView, seat: SeatView): boolean {
   if (!seat.serving || seat.member?.learner || view.group.desired < view.settings.size) return false;
-  if (view.instances.some(({ free, zone }) => free && zone === seat.zone)) return false;
   return view.voters.length === 1 || !view.watch.lasted(`replacement ${seat.name}`, 'replacement');
 }
 

@@ -11,8 +11,8 @@ export function* createSeats(view: FullView, layout: Layout): Steps {
   const { spreadTo, stranded } = layout;
   const kept = view.seats.filter((seat) => !stranded.includes(seat));
   const zones = spreadTo.length > 0 ? spreadTo : view.settings.subnets.map(({ zone }) => zone);
-  // A seat that still serves on a leaving instance can wait for the next one.
-  const urgent = layout.homeless.filter((seat) => !seat.serving);
+  // A seat that still serves on a leaving instance can wait for the next one, unless it has been told to stop.
+  const urgent = layout.homeless.filter(({ serving, host }) => !serving || host?.assignment?.kind === 'release');
   const [best] = supplyIn(view)
     .filter(({ zone }) => zones.includes(zone) && supplyIn(view, zone).length > countIn(urgent, zone))
     .toSorted((a, b) => countIn(kept, a.zone) - countIn(kept, b.zone) || Number(b.free) - Number(a.free));
