@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { ZONES } from '../support/settings.ts';
-import { MUTE_FLAG } from './etcd-model.ts';
+import { BAD_FLAG, MUTE_FLAG } from './etcd-model.ts';
 import { CRASHES, DISASTERS, LOSSES, terminate, wipe } from './faults.ts';
 import { MISSING_VERSION } from './host.ts';
 import { MINUTE, SECOND, Simulation } from './simulation.ts';
@@ -92,6 +92,22 @@ test('a halted rollout is not offered again while its member needs a repair', as
   expect(sim.status.rollout.detail).toMatch(/etcd-warden resume/);
   sim.operator.resume();
   await sim.until('the rollout', () => sim.isSettled() && !sim.status.rollout);
+});
+
+test('a halted rollout is offered again once its member is gone, since it may be the cure for the next', async () => {
+  const sim = await settledSimulation({ size: 1 });
+  const host = () => hostOf(sim, sim.status.members[0]);
+  await sim.until('a backup', () => sim.status.backup?.id);
+  sim.inject('the disk is wiped', () => wipe(sim, host()));
+  await sim.until('the restore', () => sim.table.record.reseed?.phase === 'restoring');
+  sim.operator.deploy({ etcdFlags: [BAD_FLAG] });
+  await sim.until('etcd to exit', isWaitingFor(sim, /last saw etcd failing/));
+  sim.inject('the disk is corrupted', () => LOSSES['corrupt the disk'](sim, host()));
+  sim.operator.deploy({ etcdFlags: [] });
+  await sim.until('the next reseed', () => sim.status.generation === 3);
+  await sim.until('the advice', isWaitingFor(sim, /is halted.*to try again run/));
+  sim.operator.resume();
+  await sim.settle();
 });
 
 test('a release that does not install, deployed in a reseed, can be taken back in any phase of the next', async () => {

@@ -24,9 +24,9 @@ export function rolloutStatusOf(view: View): Status['rollout'] {
   if (bar) return { state: bar.state, detail: `${bar.why}.` };
   const subject = describeChange(base, wanted);
   if (rollout?.halted && isSameSoftware(rollout.to, wanted)) {
-    const { seat, why } = rollout.halted;
+    const { seat, memberId, why } = rollout.halted;
     // Each new trial would put off the repair of a member that is down for another reason.
-    const repairing = view.seats.some(({ name, serving }) => name === seat && !serving);
+    const repairing = view.seats.some(({ presumedId, serving }) => presumedId === memberId && !serving);
     const retry = repairing
       ? 'wait for its repair.'
       : `to try again run: ${commandFor(view.settings.cluster, 'resume')}`;
