@@ -100,6 +100,14 @@ export function viewSeat(name: string, stored: Seat, sources: SeatSources): Seat
   };
 }
 
+/** Data without its address, as a deleted stack leaves it, is a source for a reseed and no longer a member. */
+export function mayHoldMember({ volume, network, host, stored, onDisk }: SeatView): boolean {
+  if ([volume, network].some(({ kind }) => kind === 'deleted' || kind === 'not-created')) return false;
+  const { report } = host ?? {};
+  const inspected = report !== undefined && report.volumeId === stored.volume.id && report.disk.kind !== 'unreadable';
+  return !inspected || onDisk !== undefined;
+}
+
 export function attachmentOf(view: PartView<Part>): Part['attachment'] {
   return view.kind === 'present' ? view.part.attachment : undefined;
 }

@@ -12,7 +12,7 @@ import { quorumOf } from './quorum.ts';
 import type { ClusterRecord, Member } from './record.ts';
 import { markerIn } from './report.ts';
 import { isReplacing } from './reseed.ts';
-import { type SeatView, viewSeat } from './seat-view.ts';
+import { mayHoldMember, type SeatView, viewSeat } from './seat-view.ts';
 import { type Settings, urlOf } from './settings.ts';
 import type { Lineup } from './software.ts';
 import { Stopwatch } from './stopwatch.ts';
@@ -43,7 +43,7 @@ export interface View {
   readonly voters: readonly SeatView[];
   /** The voters or, while the record lists no members, the seats whose disks hold one. */
   readonly presumedVoters: readonly SeatView[];
-  /** How many make a quorum of the voters or, while none is known, of the seats. */
+  /** How many make a quorum of the voters or, while none is known, of the seats that may hold one. */
   readonly majority: number;
   /** Members that no seat accounts for. */
   readonly strays: readonly Member[];
@@ -91,7 +91,7 @@ export function buildView(settings: Settings, record: ClusterRecord, seen: Obser
     retired: all.filter((seat) => seat.stored.retired),
     voters,
     presumedVoters: seats.filter(({ presumedId, member }) => presumedId && !member?.learner),
-    majority: quorumOf(voters.length || seats.length),
+    majority: quorumOf(voters.length || seats.filter(mayHoldMember).length),
     strays: record.members.filter((member) => !seats.some((seat) => seat.member === member)),
     quorum,
     history,

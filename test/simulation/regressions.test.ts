@@ -218,3 +218,17 @@ test('P5: with an old record and EC2 out of sight, no instance that serves is le
   sim.network.decide = () => undefined;
   await sim.settle(30 * MINUTE);
 });
+
+test('a first member that hangs as it opens is restarted, though the record is lost and four seats are empty', async () => {
+  const sim = new Simulation({ size: 5, direct: true });
+  const opened = () => [...sim.hosts.values()].find(({ node }) => node?.open);
+  await sim.until('the opening', opened);
+  sim.inject('it freezes, and the record is lost', () => {
+    CRASHES['freeze etcd'](sim, opened());
+    sim.controller.kill();
+    sim.table.items.delete('record');
+  });
+  await sim.settle();
+  expect(logged(sim, /Restart etcd of/)).toHaveLength(1);
+  expect(sim.status.generation).toBe(1);
+});

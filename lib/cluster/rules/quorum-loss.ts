@@ -2,7 +2,7 @@ import { needsUnfenced } from '../fencing.ts';
 import { holdsQuorum, possibleVoters } from '../quorum.ts';
 import { isOff, mayBeServing } from '../report.ts';
 import { isReplacing, reseedCommand } from '../reseed.ts';
-import type { SeatView } from '../seat-view.ts';
+import { mayHoldMember, type SeatView } from '../seat-view.ts';
 import { type Steps, wait } from '../steps.ts';
 import type { FullView, View } from '../view.ts';
 
@@ -20,14 +20,6 @@ export function needsReseed(view: View): boolean {
   }
   const gone = new Set(view.seats.filter((seat) => seat.gone).map((seat) => seat.member?.id));
   return possibleVoters(view.record).every((voters) => !holdsQuorum(voters, (id) => !gone.has(id)));
-}
-
-/** Data without its address, as a deleted stack leaves it, is a source for a reseed and no longer a member. */
-function mayHoldMember({ volume, network, host, stored, onDisk }: SeatView): boolean {
-  if ([volume, network].some(({ kind }) => kind === 'deleted' || kind === 'not-created')) return false;
-  const { report } = host ?? {};
-  const inspected = report !== undefined && report.volumeId === stored.volume.id && report.disk.kind !== 'unreadable';
-  return !inspected || onDisk !== undefined;
 }
 
 /** For all that the agents know, a quorum serves, and the controller cannot reach it. */
