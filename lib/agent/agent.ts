@@ -1,4 +1,4 @@
-import type { Assignment } from '../cluster/assignment.ts';
+import type { Assignment, Instructions } from '../cluster/assignment.ts';
 import { messageOf } from '../cluster/parse.ts';
 import type { Report } from '../cluster/report.ts';
 import type { AgentSettings } from '../cluster/settings.ts';
@@ -52,6 +52,10 @@ class Agent {
   #changedAt = Number.NEGATIVE_INFINITY;
   #written = { text: '', at: 0 };
   #lastOrder: number | undefined;
+  /** Since when it has tried in vain to read its orders. A new agent cannot know for how long it was away. */
+  #cutOffAt: number | undefined = Number.NEGATIVE_INFINITY;
+  /** The number of the order that it found after such an absence. */
+  #lateOrder: number | undefined;
 
   constructor(settings: AgentSettings, ports: AgentPorts, credentials: Credentials, ledger: Ledger, jobs: Jobs) {
     const { host, clock, log, local } = ports;
@@ -104,7 +108,7 @@ class Agent {
   /** Acts only on what it has just read. With no assignment, or an outdated one, it changes nothing. */
   async #followInstructions(): Promise<void> {
     const { ledger, credentials, clock, jobs } = this.#context;
-    const { assignment, certificates, job, lineup } = await this.#ports.mailbox.readInstructions();
+    const { assignment, certificates, job, lineup } = await this.#readInstructions();
     this.#context.lineup = lineup ?? this.#context.lineup;
     this.#readAt = clock.now();
     this.#noticeRollback(assignment);
@@ -117,12 +121,24 @@ class Agent {
         this.#context.changeOwed = assignment.kind === 'run' && assignment.change !== undefined;
       }
       await credentials.install(certificates, assignment);
-      this.#result = await obey(this.#context, assignment);
+      // The gate's leave holds for the moment. Since then another member may have failed, with no controller to see it.
+      const order = assignment.number === this.#lateOrder ? { ...assignment, evenIfServing: false } : assignment;
+      this.#result = await obey(this.#context, order);
       await jobs.take(job, assignment, this.#result.blank !== undefined, this.#context);
     } catch (error) {
       this.#result = { problem: messageOf(error) };
     }
     this.#answered = ledger.assignment;
+  }
+
+  async #readInstructions(): Promise<Instructions> {
+    const { clock, mailbox } = this.#ports;
+    this.#cutOffAt ??= clock.now();
+    const instructions = await mailbox.readInstructions();
+    if (Math.abs(clock.now() - this.#cutOffAt) > this.#context.settings.timers.stopOrder)
+      this.#lateOrder = instructions.assignment?.number;
+    this.#cutOffAt = undefined;
+    return instructions;
   }
 
   /** An assignment that vanishes or goes back may mean a restored table, which has an old report too. */

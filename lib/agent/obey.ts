@@ -1,6 +1,6 @@
 import type { Assignment, InspectOrder } from '../cluster/assignment.ts';
 import { messageOf } from '../cluster/parse.ts';
-import { type Disk, markedMember, mayBeServing, type Report } from '../cluster/report.ts';
+import { type Disk, markedMember, mayBeServing, RELEASE_DECLINED, type Report } from '../cluster/report.ts';
 import type { Clock, Log } from '../cluster/runtime.ts';
 import type { AgentSettings } from '../cluster/settings.ts';
 import type { Lineup, Software } from '../cluster/software.ts';
@@ -53,8 +53,7 @@ export async function obey(context: Context, order: Assignment): Promise<Result>
   if (order.kind === 'release') {
     const evicted = order.evicted && (await readLaunch(context.host.volatile))?.memberId === order.evicted;
     if (order.evenIfServing || evicted) await stopEtcd(context);
-    else if (!(await makeWay(context)))
-      return { problem: 'etcd serves, and the release was for a member that is down' };
+    else if (!(await makeWay(context))) return { problem: RELEASE_DECLINED };
     if (await context.host.mountedVolume()) {
       await fence(context, order);
       if (context.jobs.busy) return { problem: JOB_ENDING };

@@ -63,6 +63,9 @@ export const reportSchema = z.looseObject({
 });
 export type Report = z.infer<typeof reportSchema>;
 
+/** The problem that an agent reports when it will not stop its member. */
+export const RELEASE_DECLINED = 'etcd serves, and the release is too old or was for a member that is down';
+
 /** The member whose data the marker labels, if it is of this generation. */
 export function markedMember(marker: Marker, generation: { token: string; founderId: string }): string | undefined {
   return marker.token === generation.token ? (marker.opened?.memberId ?? generation.founderId) : undefined;

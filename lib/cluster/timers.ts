@@ -141,6 +141,8 @@ export const PRODUCTION_TIMERS = {
   agentLook: 500,
   /** How often the agent reads its assignment at rest. */
   agentRestPoll: 2 * SECOND,
+  /** An order that may have waited for its agent for longer than this stops no member that serves. */
+  stopOrder: 15 * SECOND,
   /** How often the agent repeats an unchanged report. */
   agentHeartbeat: 30 * SECOND,
   /** How long etcd gets to stop before it is killed. */

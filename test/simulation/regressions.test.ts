@@ -232,3 +232,21 @@ test('a first member that hangs as it opens is restarted, though the record is l
   expect(logged(sim, /Restart etcd of/)).toHaveLength(1);
   expect(sim.status.generation).toBe(1);
 });
+
+test('P5: with an old table and EC2 out of sight, an instance that has left no report there is not let go', async () => {
+  const sim = await settledSimulation();
+  const old = new Map(sim.table.items);
+  for (const { instanceId } of followers(sim)) {
+    sim.inject('an instance dies', () => sim.model.killInstance(instanceId));
+    await sim.run(5 * SECOND);
+    await sim.settle();
+  }
+  await sim.run(2 * MINUTE);
+  sim.network.decide = ({ name }) => (name === 'DescribeVolumes' || name === 'writeReport' ? 'fail' : undefined);
+  sim.table.items = old;
+  for (const host of sim.hosts.values()) terminate(sim, host);
+  await sim.run(MINUTE);
+  expect(logged(sim, /terminate hook .*: it has no seat/)).toEqual([]);
+  sim.network.decide = () => undefined;
+  await sim.settle(30 * MINUTE);
+});

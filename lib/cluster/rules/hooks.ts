@@ -1,6 +1,7 @@
 import { objectionToStopping } from '../gate.ts';
 import type { InstanceView } from '../instance-view.ts';
 import { isWanted, type Layout } from '../layout.ts';
+import { RELEASE_DECLINED } from '../report.ts';
 import { attachmentOf, type SeatView } from '../seat-view.ts';
 import { type Action, act, assign, DISRUPTION, despitePause, type Hook, type Steps, wait } from '../steps.ts';
 import type { FullView } from '../view.ts';
@@ -40,7 +41,9 @@ export function* drainLeavers(view: FullView): Steps {
       ({ volume, serving, stored }) =>
         attachmentOf(volume)?.instanceId === instance.id || (serving && mounted && stored.volume.id === mounted),
     );
-    const unaccounted = instance.life === 'unknown' && (!view.quorum || view.strays.length > 0);
+    // A restored table has lost the agent's word too.
+    const suspects = view.seats.filter(({ zone, member, down }) => zone === instance.zone && member && !down);
+    const unaccounted = instance.life === 'unknown' && (!view.quorum || view.strays.length + suspects.length > 0);
 
     if (instance.life === 'dead') yield letGo(instance, 'it is dead');
     else if (instance.released) yield letGo(instance, 'its seat is free');
@@ -61,8 +64,7 @@ function* drain(view: FullView, seat: SeatView, host: InstanceView): Steps {
   const held = `The terminate hook of ${host.id} (${seat.name}) is held`;
 
   if (host.assignment?.kind === 'release') {
-    const revived = seat.serving || (host.answered && host.report?.etcd === 'serving');
-    const doubt = objection ?? (revived && !host.assignment.evenIfServing ? 'its member serves after all' : undefined);
+    const doubt = objection ?? whyDeclined(seat, host);
     if (doubt && !seat.stored.retired) {
       yield despitePause(
         act(`Withdraw the release of ${seat.name}: ${doubt}.`, [seat.name, host.id, DISRUPTION], {
@@ -91,6 +93,13 @@ function* drain(view: FullView, seat: SeatView, host: InstanceView): Steps {
         edit: assign(host, { kind: 'release', evicted: seat.stored.evicted, evenIfServing }, view.now),
       });
   }
+}
+
+/** Why the agent does not carry out its release, and needs one that the gate has judged anew. */
+function whyDeclined(seat: SeatView, { assignment, answered, report }: InstanceView): string | undefined {
+  if (assignment?.evenIfServing)
+    return answered && report?.problem === RELEASE_DECLINED ? 'it reached the agent too late' : undefined;
+  return seat.serving || (answered && report?.etcd === 'serving') ? 'its member serves after all' : undefined;
 }
 
 /** A serving voter goes on serving while its replacement boots. The only voter waits without limit. */
