@@ -30,7 +30,7 @@ export interface SeatView {
   readonly member: Member | undefined;
   /** The member of this generation whose data the agent finds on the volume, unless it is known to be evicted. */
   readonly onDisk: string | undefined;
-  /** Its member's ID. A record that was rebuilt with no quorum lists no members, and then the disk says. */
+  /** Its member's ID. Without a quorum the member list may be old or missing, and then the disk says. */
   readonly presumedId: string | undefined;
   readonly probe: Probe | undefined;
   /** Present if its own member answered. */
@@ -77,7 +77,7 @@ export function viewSeat(name: string, stored: Seat, sources: SeatSources): Seat
   });
   const witnessed = member && ((seen.unheard.known && seen.unheard.value.includes(member.id)) || agentMisses(host));
   const onDisk = memberOnDisk(name, stored, host, record);
-  const presumedId = record.members.length > 0 ? member?.id : onDisk;
+  const presumedId = membership ? member?.id : (onDisk ?? member?.id);
   return {
     name,
     zone: stored.zone,

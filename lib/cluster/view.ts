@@ -41,7 +41,7 @@ export interface View {
   readonly seats: readonly SeatView[];
   readonly retired: readonly SeatView[];
   readonly voters: readonly SeatView[];
-  /** The voters or, while the record lists no members, the seats whose disks hold one. */
+  /** The voters and, while no quorum vouches for the member list, any other seat whose disk holds a member. */
   readonly presumedVoters: readonly SeatView[];
   /** How many make a quorum of the voters or, while none is known, of the seats that may hold one. */
   readonly majority: number;
@@ -90,7 +90,7 @@ export function buildView(settings: Settings, record: ClusterRecord, seen: Obser
     seats,
     retired: all.filter((seat) => seat.stored.retired),
     voters,
-    presumedVoters: seats.filter(({ presumedId, member }) => presumedId && !member?.learner),
+    presumedVoters: seats.filter((seat) => voters.includes(seat) || (!membership && seat.onDisk)),
     majority: quorumOf(voters.length || seats.filter(mayHoldMember).length),
     strays: record.members.filter((member) => !seats.some((seat) => seat.member === member)),
     quorum,

@@ -82,6 +82,27 @@ test.each([1, 3])('a cure reaches an only member that hangs, with the record los
   expect(sim.status.generation).toBe(1);
 });
 
+test.each([
+  ['its seat was not there', BAD_FLAG],
+  ['its seat was not there', MUTE_FLAG],
+  ['it was a learner', BAD_FLAG],
+  ['it was a learner', MUTE_FLAG],
+])('a cure reaches an only member, though the record is restored from when %s (%s)', async (moment, flag) => {
+  const sim = await settledSimulation({ size: 1 });
+  const [{ seat }] = sim.status.members;
+  sim.operator.replace(seat);
+  if (moment === 'it was a learner') await sim.until('the learner', () => sim.table.record.members.length === 2);
+  const old = sim.table.items.get('record');
+  await sim.until('the replacement', () => sim.isSettled() && !sim.table.record.seats[seat]);
+  sim.operator.deploy({ etcdFlags: [flag] });
+  await sim.until('the trial', () => sim.table.record.rollout?.trial);
+  await sim.run(10 * SECOND);
+  sim.inject('the record is restored', () => sim.table.items.set('record', old));
+  sim.operator.deploy({ etcdFlags: [] });
+  await sim.settle();
+  expect(sim.status.generation).toBe(1);
+});
+
 test('a halted rollout is not offered again while its member needs a repair', async () => {
   const sim = await settledSimulation({ direct: true });
   sim.inject('a host cannot run etcd', () => CRASHES['break the host'](sim, hostOf(sim, followers(sim)[0])));
