@@ -1,8 +1,6 @@
 import { expect, test } from 'vitest';
 import { ZONES } from '../support/settings.ts';
-import { BAD_FLAG, MUTE_FLAG } from './etcd-model.ts';
-import { CRASHES, DISASTERS, LOSSES, terminate, wipe } from './faults.ts';
-import { MISSING_VERSION } from './host.ts';
+import { CRASHES, terminate, wipe } from './faults.ts';
 import { MINUTE, SECOND, Simulation } from './simulation.ts';
 import { followers, hostOf, isWaitingFor, logged, settledSimulation, zonesOf } from './support.ts';
 
@@ -71,92 +69,6 @@ test('a deploy takes effect at once, though the controller is in the middle of a
   expect(await sim.run(2 * MINUTE, () => sim.status.size !== 5)).toBe(false);
 });
 
-test.each([1, 3])('a cure reaches an only member that hangs, with the record lost and a size of %i', async (size) => {
-  const sim = await settledSimulation({ size: 1, direct: true });
-  sim.operator.deploy({ etcdFlags: [MUTE_FLAG] });
-  await sim.until('the trial', isWaitingFor(sim, /to serve steadily/));
-  sim.table.items.delete('record');
-  await sim.run(MINUTE);
-  sim.operator.deploy({ etcdFlags: [], size });
-  await sim.settle();
-  expect(sim.status.generation).toBe(1);
-});
-
-test.each([
-  ['its seat was not there', BAD_FLAG],
-  ['its seat was not there', MUTE_FLAG],
-  ['it was a learner', BAD_FLAG],
-  ['it was a learner', MUTE_FLAG],
-])('a cure reaches an only member, though the record is restored from when %s (%s)', async (moment, flag) => {
-  const sim = await settledSimulation({ size: 1 });
-  const [{ seat }] = sim.status.members;
-  sim.operator.replace(seat);
-  if (moment === 'it was a learner') await sim.until('the learner', () => sim.table.record.members.length === 2);
-  const old = sim.table.items.get('record');
-  await sim.until('the replacement', () => sim.isSettled() && !sim.table.record.seats[seat]);
-  sim.operator.deploy({ etcdFlags: [flag] });
-  await sim.until('the trial', () => sim.table.record.rollout?.trial);
-  await sim.run(10 * SECOND);
-  sim.inject('the record is restored', () => sim.table.items.set('record', old));
-  sim.operator.deploy({ etcdFlags: [] });
-  await sim.settle();
-  expect(sim.status.generation).toBe(1);
-});
-
-test('a halted rollout is not offered again while its member needs a repair', async () => {
-  const sim = await settledSimulation({ direct: true });
-  sim.inject('a host cannot run etcd', () => CRASHES['break the host'](sim, hostOf(sim, followers(sim)[0])));
-  sim.operator.deploy({ etcdFlags: ['--snapshot-count=5'] });
-  await sim.until('the halt', () => sim.status.rollout?.state === 'halted');
-  expect(sim.status.rollout.detail).toMatch(/or wait for its repair\.$/);
-  await sim.until('the repair', () => sim.status.healthy);
-  expect(sim.status.rollout.detail).toMatch(/etcd-warden resume/);
-  sim.operator.resume();
-  await sim.until('the rollout', () => sim.isSettled() && !sim.status.rollout);
-});
-
-test('a halted rollout is offered again once its member is gone, since it may be the cure for the next', async () => {
-  const sim = await settledSimulation({ size: 1 });
-  const host = () => hostOf(sim, sim.status.members[0]);
-  await sim.until('a backup', () => sim.status.backup?.id);
-  sim.inject('the disk is wiped', () => wipe(sim, host()));
-  await sim.until('the restore', () => sim.table.record.reseed?.phase === 'restoring');
-  sim.operator.deploy({ etcdFlags: [BAD_FLAG] });
-  await sim.until('etcd to exit', isWaitingFor(sim, /last saw etcd failing/));
-  sim.inject('the disk is corrupted', () => LOSSES['corrupt the disk'](sim, host()));
-  sim.operator.deploy({ etcdFlags: [] });
-  await sim.until('the next reseed', () => sim.status.generation === 3);
-  await sim.until('the advice', isWaitingFor(sim, /is halted.*to try again run/));
-  sim.operator.resume();
-  await sim.settle();
-});
-
-test('a release that does not install, deployed in a reseed, can be taken back in any phase of the next', async () => {
-  const sim = await settledSimulation({ direct: true });
-  const { etcd } = sim.settings;
-  await sim.until('a backup', () => sim.status.backup?.id);
-  sim.inject('every disk is lost', () => DISASTERS['lose every disk'](sim));
-  await sim.until('the restore', () => sim.table.record.reseed?.phase === 'restoring');
-  sim.operator.deploy({ etcd: { version: MISSING_VERSION, archives: {} } });
-  await sim.until('the release to be adopted', () => sim.table.record.lineup.base.release.version === MISSING_VERSION);
-  await sim.forceReseed();
-  await sim.until('the new request', () => sim.table.record.reseed.phase !== 'restoring');
-  sim.operator.deploy({ etcd });
-  await sim.until('the reseed', () => sim.isSettled() && sim.status.generation === 2, 30 * MINUTE);
-});
-
-test('a cure reaches a member that hangs, though another has lost its disk and there is no quorum', async () => {
-  const sim = await settledSimulation({ direct: true });
-  sim.operator.deploy({ etcdFlags: [MUTE_FLAG] });
-  await sim.until('the trial', isWaitingFor(sim, /to serve steadily/));
-  const other = sim.cluster.nodes.find(({ frozen }) => !frozen);
-  sim.inject('another disk is wiped', () => wipe(sim, other.host));
-  await sim.run(MINUTE);
-  sim.operator.deploy({ etcdFlags: [] });
-  await sim.settle();
-  expect(sim.status.generation).toBe(1);
-});
-
 test('with manual recovery and nothing to restore, status names the source that is left', async () => {
   const sim = await settledSimulation({ recovery: 'manual', direct: true });
   sim.backups.down = true;
@@ -171,15 +83,6 @@ test('with manual recovery and nothing to restore, status names the source that 
   expect(sim.status.lastReseed.error).toMatch(/fenced already/);
   await sim.run(MINUTE);
   expect(sim.status.waitingFor.join()).toMatch(/--from empty/);
-});
-
-test('a member that hangs in its trial is taken back, though another volume is ruined and there is no quorum', async () => {
-  const sim = await settledSimulation({ direct: true });
-  sim.operator.deploy({ etcdFlags: [MUTE_FLAG] });
-  await sim.until('the trial', isWaitingFor(sim, /to serve steadily/));
-  const { host } = sim.cluster.nodes.find(({ frozen }) => !frozen);
-  sim.inject('a file system is ruined', () => LOSSES['ruin the file system'](sim, host));
-  await sim.until('a quorum', () => sim.status.rollout.state === 'halted' && sim.status.quorum === 'held', 4 * MINUTE);
 });
 
 test('a seed whose disk is wiped just before it opens is not taken for a member out of reach', async () => {

@@ -25,8 +25,7 @@ export function rolloutStatusOf(view: View): Status['rollout'] {
   const subject = describeChange(base, wanted);
   if (rollout?.halted && isSameSoftware(rollout.to, wanted)) {
     const { seat, memberId, why } = rollout.halted;
-    // Each new trial would put off the repair of a member that is down for another reason.
-    const repairing = view.seats.some(({ presumedId, serving }) => presumedId === memberId && !serving);
+    const repairing = view.seats.some((it) => it.presumedId === memberId && awaitsRepair(view, it));
     const retry = repairing
       ? 'wait for its repair.'
       : `to try again run: ${commandFor(view.settings.cluster, 'resume')}`;
@@ -37,6 +36,15 @@ export function rolloutStatusOf(view: View): Status['rollout'] {
     state: 'rolling',
     detail: `${left.length} of ${view.presumedVoters.length} voters are still to get ${subject}.`,
   };
+}
+
+/**
+ * Each new trial would put off the repair of a member that is down for another reason. Without a quorum the last
+ * remedy is a new instance, and if it is down there too, what it ran before may be the fault.
+ */
+function awaitsRepair({ quorum }: View, { serving, stored, host }: SeatView): boolean {
+  const moved = stored.remedy === 'replace-instance' && host?.assignment?.kind === 'run' && !host.leaving;
+  return !serving && (quorum !== undefined || !moved);
 }
 
 /** Changes etcd's version or flags in place: after a backup, one member at a time, and the leader last. */
