@@ -165,7 +165,9 @@ export class Checks {
     const origin = [...sim.etcd.clusters.values()].find(({ token }) => token === seed.source.backup.generation.token);
     if (origin !== last)
       return origin.served ? sim.violate('P1: an earlier generation was restored unasked') : undefined;
-    const newest = Math.max(0, ...this.#survivors(last).map(({ index }) => index));
+    // The data of a member that was evicted because it differs is no state of the cluster's.
+    const sound = this.#survivors(last).filter(({ taint, movedAt }) => !(taint && movedAt));
+    const newest = Math.max(0, ...sound.map(({ index }) => index));
     if (seed.revision < newest) sim.violate(`P1: revision ${seed.revision} was restored, and a volume holds ${newest}`);
   }
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { ZONES } from '../support/settings.ts';
-import { CRASHES, terminate, wipe } from './faults.ts';
+import { CRASHES, LOSSES, terminate, wipe } from './faults.ts';
 import { MINUTE, SECOND, Simulation } from './simulation.ts';
 import { followers, hostOf, isWaitingFor, logged, settledSimulation, zonesOf } from './support.ts';
 
@@ -173,4 +173,20 @@ test('P5: with an old table and EC2 out of sight, an instance that has left no r
   expect(logged(sim, /terminate hook .*: it has no seat/)).toEqual([]);
   sim.network.decide = () => undefined;
   await sim.settle(30 * MINUTE);
+});
+
+test('P1: what a member that differed has set aside is no source for a reseed, though it is the newest', async () => {
+  const sim = await settledSimulation({ maintenance: { compareEveryMinutes: 3 } });
+  await sim.until('a backup', () => sim.status.backup?.id);
+  const host = hostOf(sim, followers(sim)[0]);
+  const { data } = host.node;
+  data.taint = 'tainted';
+  await sim.until('the rejoin', () => data.movedAt && sim.isSettled());
+  data.index = sim.cluster.acknowledged + 1;
+  sim.inject('every disk is corrupted', () => {
+    for (const it of sim.hosts.values()) LOSSES['corrupt the disk'](sim, it);
+  });
+  await sim.until('the reseed', () => sim.status.generation === 2 && sim.isSettled());
+  expect(sim.cluster.seed.revision).toBeLessThan(data.index);
+  expect([...sim.disks.get(host.mounted).files.values()]).toContain(data);
 });
