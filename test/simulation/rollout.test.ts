@@ -116,3 +116,15 @@ test('a member that hangs in its trial is taken back, though another volume is r
   sim.inject('a file system is ruined', () => LOSSES['ruin the file system'](sim, host));
   await sim.until('a quorum', () => sim.status.rollout.state === 'halted' && sim.status.quorum === 'held', 4 * MINUTE);
 });
+
+test('a member that hangs in its trial is not passed because another exits for want of its data', async () => {
+  const sim = await settledSimulation({ direct: true });
+  sim.operator.deploy({ etcdFlags: [MUTE_FLAG] });
+  await sim.until('the trial', isWaitingFor(sim, /to serve steadily/));
+  const { seat } = sim.table.record.rollout.trial;
+  const other = sim.status.members.find((member) => member.seat !== seat);
+  sim.inject('another disk is wiped', () => wipe(sim, hostOf(sim, other)));
+  await sim.until('the end of the trial', () => !sim.table.record.rollout.trial);
+  expect(sim.table.record.rollout.halted).toMatchObject({ seat });
+  await sim.until('the repair', () => sim.status.healthy);
+});

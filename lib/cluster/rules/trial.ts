@@ -75,8 +75,8 @@ export function* watchTrial(view: FullView, trial: Change): Steps {
   const overdue = lasted('trial', 'memberStart') || keepsExiting;
   // A member that awaits its peers is not at fault, nor one that only the controller cannot reach.
   const atFault = view.quorum ? seat.down : blocksQuorum(view, state) || (voters.length === 1 && !mayBeServing(state));
-  // If its peers exit too, it can serve only once they have had the change.
-  const peersExit = !view.quorum && voters.some((it) => it !== seat && it.host?.report?.etcd === 'failing');
+  // If its peers exit too, it can serve only once they have had the change. That helps none whose data is gone.
+  const peersExit = !view.quorum && voters.some((it) => it !== seat && !it.gone && it.host?.report?.etcd === 'failing');
   const awaitsPeers = !view.quorum && !exiting && (state === 'starting' || state === 'no-quorum');
   if (seat.serving && host.answered && lasted('soak', 'soak'))
     yield end(`Note that ${name} serves with ${describeChange(from, to)}.`);
