@@ -165,9 +165,7 @@ export class Checks {
     const origin = [...sim.etcd.clusters.values()].find(({ token }) => token === seed.source.backup.generation.token);
     if (origin !== last)
       return origin.served ? sim.violate('P1: an earlier generation was restored unasked') : undefined;
-    // The data of a member that was evicted because it differs is no state of the cluster's.
-    const sound = this.#survivors(last).filter(({ taint, movedAt }) => !(taint && movedAt));
-    const newest = Math.max(0, ...sound.map(({ index }) => index));
+    const newest = Math.max(0, ...this.#survivors(last).map(({ index }) => index));
     if (seed.revision < newest) sim.violate(`P1: revision ${seed.revision} was restored, and a volume holds ${newest}`);
   }
 
@@ -190,10 +188,16 @@ export class Checks {
     cluster.condemned = true;
   }
 
-  /** What the seats' volumes hold of this cluster, set aside or not. */
+  /** What the volumes hold of this cluster. A removed member's data counts until it is set aside or its seat is retired. */
   #survivors(cluster) {
-    return [...this.#sim.disks].flatMap(([id, { files }]) =>
-      [...(files?.values() ?? [])].filter(({ clusterId, volumeId }) => clusterId === cluster.id && volumeId === id),
+    const { disks, table } = this.#sim;
+    const seated = Object.values(table.record?.seats ?? {}).flatMap(({ retired, volume }) =>
+      retired ? [] : volume.id,
+    );
+    const counts = ({ memberId, movedAt, volumeId }) =>
+      cluster.members.some(({ id }) => id === memberId) || (!movedAt && seated.includes(volumeId));
+    return [...disks].flatMap(([id, { files }]) =>
+      [...(files?.values() ?? [])].filter((it) => it.clusterId === cluster.id && it.volumeId === id && counts(it)),
     );
   }
 

@@ -190,3 +190,22 @@ test('P1: what a member that differed has set aside is no source for a reseed, t
   expect(sim.cluster.seed.revision).toBeLessThan(data.index);
   expect([...sim.disks.get(host.mounted).files.values()]).toContain(data);
 });
+
+test('P1: a retired volume is no source for a reseed, and what only it holds is reported as lost, and kept', async () => {
+  const sim = await settledSimulation();
+  const [member] = followers(sim);
+  const { data } = hostOf(sim, member).node;
+  sim.operator.replace(member.seat);
+  await sim.until('the retirement', () => sim.table.record.seats[member.seat].retired);
+  sim.backups.down = true;
+  await sim.run(10 * SECOND);
+  data.index = sim.cluster.acknowledged;
+  sim.inject("every seat's disk is wiped", () => {
+    for (const host of sim.hosts.values()) if (host.node && host.id !== member.instanceId) wipe(sim, host);
+  });
+  await sim.until('the reseed', () => sim.status.generation === 2 && sim.status.healthy);
+  const { revision } = sim.cluster.seed;
+  expect(revision).toBeLessThan(data.index);
+  expect(sim.status.lastReseed.lost).toContain(`write after revision ${revision}`);
+  expect([...sim.disks.get(member.volumeId).files.values()]).toContain(data);
+});
