@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { TlsIdentity } from '../cluster/runtime.ts';
-import { quote } from '../shell.ts';
+import { quote } from './shell.ts';
 
 // Credentials in the form that each consumer expects.
 
