@@ -124,24 +124,30 @@ test('an only voter whose disk is wiped can be reseeded while its termination is
   await sim.until('the reseed', () => sim.isSettled() && sim.status.generation === 2, 30 * MINUTE);
 });
 
-test('P5: with an old record and EC2 out of sight, no instance that serves is let go as if it had no seat', async () => {
-  const sim = await settledSimulation();
-  const old = [...sim.table.items].filter(([key]) => key === 'record');
-  for (const { instanceId } of followers(sim)) {
-    sim.inject('an instance dies', () => sim.model.killInstance(instanceId));
-    await sim.run(5 * SECOND);
-    await sim.settle();
-  }
-  await sim.run(2 * MINUTE);
-  const hosts = [...sim.hosts.values()];
-  sim.network.decide = ({ name }) => (name === 'DescribeVolumes' ? 'fail' : undefined);
-  for (const [key, item] of old) sim.table.items.set(key, item);
-  for (const host of hosts) terminate(sim, host);
-  await sim.run(MINUTE);
-  expect(logged(sim, /terminate hook .*: it has no seat/)).toEqual([]);
-  sim.network.decide = () => undefined;
-  await sim.settle(30 * MINUTE);
-});
+test.each([
+  ['record', (key) => key === 'record', ['DescribeVolumes']],
+  ['table', () => true, ['DescribeVolumes', 'writeReport']],
+])(
+  'P5: with an old %s and EC2 out of sight, no instance that serves is let go as seatless',
+  async (_, isOld, failing) => {
+    const sim = await settledSimulation();
+    const old = [...sim.table.items].filter(([key]) => isOld(key));
+    for (const { instanceId } of followers(sim)) {
+      sim.inject('an instance dies', () => sim.model.killInstance(instanceId));
+      await sim.run(5 * SECOND);
+      await sim.settle();
+    }
+    await sim.run(2 * MINUTE);
+    const hosts = [...sim.hosts.values()];
+    sim.network.decide = ({ name }) => (failing.includes(name) ? 'fail' : undefined);
+    sim.table.items = new Map([...[...sim.table.items].filter(([key]) => !isOld(key)), ...old]);
+    for (const host of hosts) terminate(sim, host);
+    await sim.run(MINUTE);
+    expect(logged(sim, /terminate hook .*: it has no seat/)).toEqual([]);
+    sim.network.decide = () => undefined;
+    await sim.settle(30 * MINUTE);
+  },
+);
 
 test('a first member that hangs as it opens is restarted, though the record is lost and four seats are empty', async () => {
   const sim = new Simulation({ size: 5, direct: true });
@@ -155,24 +161,6 @@ test('a first member that hangs as it opens is restarted, though the record is l
   await sim.settle();
   expect(logged(sim, /Restart etcd of/)).toHaveLength(1);
   expect(sim.status.generation).toBe(1);
-});
-
-test('P5: with an old table and EC2 out of sight, an instance that has left no report there is not let go', async () => {
-  const sim = await settledSimulation();
-  const old = new Map(sim.table.items);
-  for (const { instanceId } of followers(sim)) {
-    sim.inject('an instance dies', () => sim.model.killInstance(instanceId));
-    await sim.run(5 * SECOND);
-    await sim.settle();
-  }
-  await sim.run(2 * MINUTE);
-  sim.network.decide = ({ name }) => (name === 'DescribeVolumes' || name === 'writeReport' ? 'fail' : undefined);
-  sim.table.items = old;
-  for (const host of sim.hosts.values()) terminate(sim, host);
-  await sim.run(MINUTE);
-  expect(logged(sim, /terminate hook .*: it has no seat/)).toEqual([]);
-  sim.network.decide = () => undefined;
-  await sim.settle(30 * MINUTE);
 });
 
 test('P1: what a member that differed has set aside is no source for a reseed, though it is the newest', async () => {
