@@ -6,7 +6,7 @@ const DAY = 24 * 60 * MINUTE;
 export const PRODUCTION_TIMERS = {
   /** Deadline of one AWS call. */
   awsCall: 3 * SECOND,
-  /** Deadline of one look at one member. */
+  /** Deadline of each call in a look at one member. */
   etcdProbe: 1500,
   /** How long the leader must hear nothing from a member to be a witness that it is down: ten heartbeats. */
   unheard: SECOND,

@@ -7,16 +7,22 @@ import { systemClock } from '../system-clock.ts';
 import { Connections, describeFailure, isTimeout, refusalOf, rethrow, toDecimal, toHex } from './connection.ts';
 import { findUnheard, readMetrics } from './witness.ts';
 
+const BUSY_SHARE = 1 / 3;
+
 /** The controller's etcd port. */
 export function createEtcd(identity: () => Promise<TlsIdentity>, timers: Timers): Etcd & { close(): void } {
   const connections = new Connections(timers.etcdProbe);
+  const probeOnce = (url: string): Promise<Probe> =>
+    identity()
+      .then((tls) => connections.use(url, tls, probe))
+      .catch((error: unknown) => ({ kind: 'unreachable', reason: describeFailure(error) }));
   return {
     async probe(url) {
-      try {
-        return await connections.use(url, await identity(), (client) => probe(client, Date.now() + timers.etcdProbe));
-      } catch (error) {
-        return { kind: 'unreachable', reason: describeFailure(error) };
-      }
+      const before = performance.eventLoopUtilization();
+      const answer = await probeOnce(url);
+      // A cold function can spend the deadline on its own work, which says nothing about the member.
+      const wasBusy = performance.eventLoopUtilization(before).active > timers.etcdProbe * BUSY_SHARE;
+      return wasBusy && (answer.kind === 'unreachable' || answer.kind === 'no-quorum') ? probeOnce(url) : answer;
     },
     async unheard(url, memberIds) {
       const tls = await identity();
@@ -30,8 +36,8 @@ export function createEtcd(identity: () => Promise<TlsIdentity>, timers: Timers)
   };
 }
 
-async function probe(client: Etcd3, deadline: number): Promise<Probe> {
-  const status = await client.maintenance.status({ deadline });
+async function probe(client: Etcd3): Promise<Probe> {
+  const status = await client.maintenance.status();
   const { cluster_id, member_id, revision } = status.header;
   const vitals = {
     version: status.version,
@@ -44,7 +50,7 @@ async function probe(client: Etcd3, deadline: number): Promise<Probe> {
   if (status.leader === '0') return { kind: 'no-quorum', ...identity };
   if (status.isLearner) return { kind: 'learner', ...identity };
   // A member that has lost quorum still answers Status, and a plain MemberList.
-  const list = await client.cluster.memberList({ linearizable: true }, { deadline }).catch(() => undefined);
+  const list = await client.cluster.memberList({ linearizable: true }).catch(() => undefined);
   if (!list) return { kind: 'no-quorum', ...identity };
   const members = list.members.map((member) => ({
     id: toHex(member.ID),
