@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { Etcd3 } from 'etcd3';
 import type { Probe } from '../cluster/observation.ts';
 import type { TlsIdentity } from '../cluster/runtime.ts';
