@@ -149,6 +149,28 @@ test.each([
   },
 );
 
+test('P5: with an old record and attachments as old, an instance that serves is not let go as seatless', async () => {
+  const sim = await settledSimulation();
+  const [moved, other] = followers(sim);
+  const old = sim.table.items.get('record');
+  const call = sim.model.call.bind(sim.model);
+  const stale = Object.fromEntries(['DescribeVolumes', 'DescribeNetworkInterfaces'].map((it) => [it, call(it, {})]));
+  sim.inject('an instance dies', () => sim.model.killInstance(moved.instanceId));
+  await sim.run(5 * SECOND);
+  await sim.settle();
+  const host = [...sim.hosts.values()].find(({ mounted }) => mounted === moved.volumeId);
+
+  sim.model.call = (operation, input) => structuredClone(stale[operation]) ?? call(operation, input);
+  sim.table.items.set('record', old);
+  for (const it of [host, hostOf(sim, other)]) terminate(sim, it);
+  await sim.run(15 * SECOND);
+  expect(logged(sim, /terminate hook .*: it has no seat/)).toEqual([]);
+  expect(sim.status.waitingFor).toContainEqual(expect.stringContaining(`${host.id} is held until it is certain`));
+
+  sim.model.call = call;
+  await sim.settle(30 * MINUTE);
+});
+
 test('a first member that hangs as it opens is restarted, though the record is lost and four seats are empty', async () => {
   const sim = new Simulation({ size: 5, direct: true });
   const opened = () => [...sim.hosts.values()].find(({ node }) => node?.open);
