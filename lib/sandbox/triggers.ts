@@ -6,6 +6,8 @@ import { matches } from './services/pattern.ts';
 /** How often Lambda polls a stream. */
 const STREAM_POLL = 250;
 
+export const SCHEDULED_EVENT = { source: 'aws.events', 'detail-type': 'Scheduled Event', detail: {} };
+
 /** What wakes a function. Each lasts until its signal, or else as long as the account. */
 export class Triggers {
   /** The delays after which an event is delivered: none drops it, two repeat it. */
@@ -34,8 +36,7 @@ export class Triggers {
   }
 
   onSchedule(minutes: number, target: LambdaFunction, signal?: AbortSignal): void {
-    const event = { source: 'aws.events', 'detail-type': 'Scheduled Event', detail: {} };
-    this.#repeat(minutes * 60_000, signal, async () => void target.invoke(event));
+    this.#repeat(minutes * 60_000, signal, async () => void target.invoke(SCHEDULED_EVENT));
   }
 
   #repeat(pause: number, signal: AbortSignal | undefined, work: () => Promise<void>): void {

@@ -3,9 +3,9 @@ import { SETTINGS_VARIABLE } from '../../lib/cluster/settings.ts';
 import { isSettled } from '../../lib/cluster/status.ts';
 import { poll } from '../../lib/sandbox/poll.ts';
 import { LambdaFunction } from '../../lib/sandbox/services/lambda.ts';
+import { SCHEDULED_EVENT } from '../../lib/sandbox/triggers.ts';
 import { FUNCTIONS } from '../../lib/stack/wiring.ts';
 
-export const SCHEDULED = { source: 'aws.events', 'detail-type': 'Scheduled Event', detail: {} };
 const PATIENCE = 240_000;
 /** The SDK puts it in its user agent, which tells this function's calls from those of the agents. */
 const APP_ID = 'idle-pass';
@@ -22,7 +22,7 @@ export async function bringToRest(cluster) {
     const status = await cluster.status();
     if (reconcile.busy.length > 0) return false;
     reconcile.down = isSettled(status) && Boolean(status.backup?.id);
-    if (!reconcile.down) await reconcile.invoke(SCHEDULED);
+    if (!reconcile.down) await reconcile.invoke(SCHEDULED_EVENT);
     return reconcile.down;
   });
 
@@ -42,7 +42,7 @@ export async function bringToRest(cluster) {
   const invoke = async () => {
     [calls, steps] = [[], []];
     const start = performance.now();
-    const result = await watched.invoke(SCHEDULED);
+    const result = await watched.invoke(SCHEDULED_EVENT);
     const time = performance.now() - start;
     if (result.value?.outcome !== 'at-rest') throw new Error(`The pass ended with ${JSON.stringify(result)}.`);
     // The log comes by another pipe than the result.

@@ -5,15 +5,16 @@ import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { deflateRawSync } from 'node:zlib';
 import { openSession } from '../../lib/sandbox/session.ts';
+import { SCHEDULED_EVENT } from '../../lib/sandbox/triggers.ts';
 import { bundleFolder } from '../../lib/stack/bundles.ts';
-import { bringToRest, SCHEDULED } from './idle-pass.ts';
+import { bringToRest } from './idle-pass.ts';
 import { atMost, figures, median, report, row, show, spread, table, verdict } from './report.ts';
 
 /** Plain JavaScript, since the sandbox's own runtime would add the time that Node takes to strip its types. */
 const COLD_START = `
 const { reconcile } = require(process.argv[1]);
 const loaded = performance.now();
-reconcile(${JSON.stringify(SCHEDULED)}, { awsRequestId: 'cold', getRemainingTimeInMillis: () => 900000 }).then(() => {
+reconcile(${JSON.stringify(SCHEDULED_EVENT)}, { awsRequestId: 'cold', getRemainingTimeInMillis: () => 900000 }).then(() => {
   console.log(JSON.stringify({ loaded, done: performance.now(), megabytes: process.resourceUsage().maxRSS / 1024 }));
   process.exit(0);
 });`;

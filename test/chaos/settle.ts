@@ -3,6 +3,7 @@ import { isSettled } from '../../lib/cluster/status.ts';
 import { connect } from '../../lib/etcd/connection.ts';
 import { rawCall } from '../../lib/etcd/maintenance.ts';
 import { poll } from '../../lib/sandbox/poll.ts';
+import { SCHEDULED_EVENT } from '../../lib/sandbox/triggers.ts';
 import { answerIn, PREFIX } from './clients.ts';
 import { now } from './history.ts';
 import { ask } from './strike.ts';
@@ -41,8 +42,7 @@ export async function settle(cluster, tls, clients, history) {
 
   // The one-minute schedule, brought forward, or most of a run would be spent waiting for it.
   const schedule = setInterval(() => {
-    if (cluster.reconcile.busy.length === 0)
-      void cluster.reconcile.invoke({ source: 'aws.events', 'detail-type': 'Scheduled Event', detail: {} });
+    if (cluster.reconcile.busy.length === 0) void cluster.reconcile.invoke(SCHEDULED_EVENT);
   }, SCHEDULE);
   const describe = () => `the cluster to settle: ${obstacle}`;
   return poll(describe, PATIENCE, () => isWhole().catch(noteObstacle), 250)

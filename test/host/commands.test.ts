@@ -1,33 +1,21 @@
-import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
-import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { INSTANCE_VARIABLE } from '../../lib/host/layout.ts';
 import { poll } from '../../lib/sandbox/poll.ts';
 import { bundleFolder } from '../../lib/stack/bundles.ts';
 import { SETTINGS } from '../support/settings.ts';
-import { startCommand } from './commands.ts';
+import { serveAws, startCommand } from './commands.ts';
 import { INSTANCE, machine, sh } from './machine.ts';
 
 /** An endpoint that refuses every request, and the environment that leads to it. */
 async function refusingAws() {
   const requests = [];
-  const server = createServer(async (request, response) => {
+  const environment = await serveAws(async (request, response) => {
     requests.push(`${request.headers.authorization} ${await text(request)}`);
     response.writeHead(400).end('{"__type":"AccessDeniedException"}');
-  }).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  onTestFinished(() => server.close());
-  const environment = {
-    AWS_ENDPOINT_URL: `http://127.0.0.1:${server.address().port}`,
-    AWS_REGION: 'eu-test-1',
-    AWS_ACCESS_KEY_ID: 'dummy',
-    AWS_SECRET_ACCESS_KEY: 'dummy',
-    AWS_CONFIG_FILE: '/dev/null',
-    AWS_SHARED_CREDENTIALS_FILE: '/dev/null',
-  };
+  });
   return { requests, environment };
 }
 

@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { COMMAND_FILE, INSTANCE_VARIABLE, UNITS } from '../../lib/host/layout.ts';
@@ -29,4 +30,19 @@ export function startCommand(root, command, environment = {}) {
   };
   onTestFinished(() => stop('SIGKILL'));
   return { pid: child.pid, ended, stop, output: () => output };
+}
+
+/** Serves AWS's calls with `answer`, and gives the environment that leads a command there. */
+export async function serveAws(answer) {
+  const server = createServer(answer).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  onTestFinished(() => server.close());
+  return {
+    AWS_ENDPOINT_URL: `http://127.0.0.1:${server.address().port}`,
+    AWS_REGION: 'eu-test-1',
+    AWS_ACCESS_KEY_ID: 'dummy',
+    AWS_SECRET_ACCESS_KEY: 'dummy',
+    AWS_CONFIG_FILE: '/dev/null',
+    AWS_SHARED_CREDENTIALS_FILE: '/dev/null',
+  };
 }

@@ -1,12 +1,10 @@
-import { once } from 'node:events';
 import { mkdirSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { forward } from '../../lib/host/forwarder.ts';
 import { LOG_GROUP_VARIABLE, PATHS, UNITS } from '../../lib/host/layout.ts';
 import { poll } from '../../lib/sandbox/poll.ts';
-import { startCommand } from './commands.ts';
+import { serveAws, startCommand } from './commands.ts';
 import { INSTANCE } from './machine.ts';
 import { scratchRoot } from './scratch-root.ts';
 
@@ -24,7 +22,7 @@ function faultOf(events) {
 
 async function cloudWatchLogs() {
   const logs = { streams: new Map(), down: false, refused: 0 };
-  const server = createServer(async (request, response) => {
+  const aws = await serveAws(async (request, response) => {
     const { logGroupName, logStreamName, logEvents } = await json(request);
     const name = `${logGroupName}/${logStreamName}`;
     const refuse = (__type) => response.writeHead(400).end(JSON.stringify({ __type }));
@@ -37,18 +35,8 @@ async function cloudWatchLogs() {
     else if (faultOf(logEvents)) return refuse('InvalidParameterException');
     else logs.streams.get(name).push(...logEvents.map(({ message }) => message));
     response.end('{}');
-  }).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  onTestFinished(() => server.close());
-  const environment = {
-    AWS_ENDPOINT_URL: `http://127.0.0.1:${server.address().port}`,
-    AWS_REGION: 'eu-test-1',
-    AWS_ACCESS_KEY_ID: 'dummy',
-    AWS_SECRET_ACCESS_KEY: 'dummy',
-    AWS_CONFIG_FILE: '/dev/null',
-    AWS_SHARED_CREDENTIALS_FILE: '/dev/null',
-    [LOG_GROUP_VARIABLE]: 'group',
-  };
+  });
+  const environment = { ...aws, [LOG_GROUP_VARIABLE]: 'group' };
   return Object.assign(logs, { environment, lines: () => logs.streams.get(`group/${INSTANCE}`) ?? [] });
 }
 

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { RECORD_ITEM_KEY } from '../../lib/sandbox/cluster-handle.ts';
-import { openSandbox, SCHEDULED_EVENT, startCluster } from '../support/sandbox.ts';
+import { SCHEDULED_EVENT } from '../../lib/sandbox/triggers.ts';
+import { openSandbox, startCluster } from '../support/sandbox.ts';
 
 const lifecycle = (detail) => ({
   source: 'aws.autoscaling',

@@ -10,11 +10,11 @@ import { findEtcd } from '../../lib/sandbox/etcd/find.ts';
 import { injectFault } from '../../lib/sandbox/faults.ts';
 import { poll } from '../../lib/sandbox/poll.ts';
 import { openSession } from '../../lib/sandbox/session.ts';
+import { SCHEDULED_EVENT } from '../../lib/sandbox/triggers.ts';
 import { Writer } from '../../lib/sandbox/writer.ts';
 import { configOf } from './account.ts';
 import { cli } from './cli.ts';
 
-export const SCHEDULED_EVENT = { source: 'aws.events', 'detail-type': 'Scheduled Event', detail: {} };
 const PATIENCE = 120_000;
 
 /** A sandbox that closes with the test. Its cluster has not been started. */

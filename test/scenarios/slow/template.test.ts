@@ -7,6 +7,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { createBucket } from '../../../lib/aws/bucket.ts';
 import { PRODUCTION_TIMERS } from '../../../lib/cluster/timers.ts';
 import { findEtcd } from '../../../lib/sandbox/etcd/find.ts';
+import { SCHEDULED_EVENT } from '../../../lib/sandbox/triggers.ts';
 import { Writer } from '../../../lib/sandbox/writer.ts';
 import { DEFAULT_VERSION, pinnedRelease } from '../../../lib/stack/releases.ts';
 import { breaching, emittedIn, metricsReadBy } from '../../deploy/metrics.ts';
@@ -17,7 +18,7 @@ import { serveArchive } from '../../support/archive-server.ts';
 import { outputOf } from '../../support/cli.ts';
 import { under } from '../../support/recovery.ts';
 import { packRelease } from '../../support/release.ts';
-import { moved, SCHEDULED_EVENT, TestCluster, without } from '../../support/sandbox.ts';
+import { moved, TestCluster, without } from '../../support/sandbox.ts';
 import { scratch } from '../../support/scratch.ts';
 
 // The template has etcd's own ports, so these tests stay in one file, and run one after the other.
