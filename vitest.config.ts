@@ -1,5 +1,6 @@
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
+import { folderOf, MINORS } from './test/support/etcd-minors.ts';
 import { ETCD_WARDEN_NODE_FLAGS, WORKER_FLAGS } from './test/support/node-flags.ts';
 
 const MINUTE = 60_000;
@@ -13,9 +14,18 @@ const SLOWER = {
   'host-bench': ['test/bench'],
 };
 
+/** What runs once more on each minor version of etcd: the tests that depend on its behaviour or its files. */
+const ON_EACH_MINOR = [
+  'test/minors/lifecycle.test.ts',
+  'test/integration/{access,exact-restore,revoked,salvage}.test.ts',
+  'test/integration/contracts/etcd.test.ts',
+];
+/** The other projects run these on a release of 3.5 already. */
+const AFTER_3_5 = ['test/integration/{restore,shipper}.test.ts', 'test/e2e/slow/{drill-etcd,member-files}.test.ts'];
+
 /** Files that match start first, in this order, so that a run does not end with one worker busy and the rest idle. */
 const LONGEST = [
-  /host\/(lifecycle|.*-faults)|interop\/(package|manual|kubernetes|access|acceptance)|e2e\/upgrade|slow\/(template|rollout|survivors|backups|maintenance)/,
+  /minors\/(across\/(up|down)grade|lifecycle)|host\/(lifecycle|.*-faults)|interop\/(package|manual|kubernetes|access|acceptance)|e2e\/upgrade|slow\/(template|rollout|survivors|backups|maintenance)/,
   /e2e\/(repair|start-guard|cli)\.|integration\/restore|infra\/app|slow\//,
   /simulation\/(bootstrap|reseed|schedules)|e2e\/(recovery|own-authority)|contracts\/etcd/,
 ];
@@ -31,6 +41,11 @@ const testsIn = (folders) => folders.map((folder) => `${folder}/**/*.test.ts`);
 const project = (name, folders, except = []) => ({
   extends: true,
   test: { name, include: testsIn(folders), exclude: testsIn(except) },
+});
+
+const onMinors = (name, include, more = {}) => ({
+  extends: true,
+  test: { name, include, globalSetup: 'test/minors/build.ts', ...more },
 });
 
 export default defineConfig({
@@ -52,8 +67,15 @@ export default defineConfig({
       ETCD_WARDEN_NODE_FLAGS,
     },
     projects: [
-      project('main', ['test'], Object.values(SLOWER).flat()),
+      project('main', ['test'], [...Object.values(SLOWER).flat(), 'test/minors']),
       ...Object.entries(SLOWER).map(([name, folders]) => project(name, folders)),
+      ...MINORS.map((minor) =>
+        onMinors(`minors-${minor}`, [...ON_EACH_MINOR, ...(minor === '3.5' ? [] : AFTER_3_5)], {
+          env: { ETCD_BIN_DIR: folderOf(minor) },
+          provide: { minor },
+        }),
+      ),
+      onMinors('minors-across', testsIn(['test/minors/across'])),
     ],
   },
 });

@@ -1,4 +1,11 @@
-import { ALARM_DAYS } from '../lib/clients/rules.ts';
+import {
+  ALARM_DAYS,
+  BACKEND_COMMIT_ALARM_MS,
+  MEMORY_ALARM_PERCENT,
+  QUOTA_ALARM_PERCENT,
+  VOLUME_ALARM_PERCENT,
+  WAL_FSYNC_ALARM_MS,
+} from '../lib/cluster/status/thresholds.ts';
 import type { MetricName } from '../lib/stack/metrics.ts';
 
 export interface AlarmRule {
@@ -18,9 +25,6 @@ export interface AlarmRule {
   /** Otherwise missing data leaves the alarm as it is: silence is no news, and has an alarm of its own. */
   readonly silenceBreaches?: true;
 }
-
-export const QUOTA_ALARM_PERCENT = 80;
-export const VOLUME_ALARM_PERCENT = 80;
 
 const isOne = { limit: { atLeast: 1 } } as const;
 const isZero = { limit: { below: 1 } } as const;
@@ -81,6 +85,17 @@ export const ALARMS = {
     says: `A seat's volume has been ${VOLUME_ALARM_PERCENT} % full for 5 minutes. etcd exits when it is full.`,
     ...{ metric: 'VolumeUsedPercent', statistic: 'Minimum', periods: 5, minutes: 1 },
     limit: { atLeast: VOLUME_ALARM_PERCENT },
+  },
+  SlowDisk: {
+    says:
+      `For 15 minutes, over 1 % of a member's WAL fsyncs have taken ${WAL_FSYNC_ALARM_MS} ms or more, ` +
+      `or of its commits ${BACKEND_COMMIT_ALARM_MS} ms.`,
+    ...{ metric: 'SlowDisk', statistic: 'Minimum', ...isOne, periods: 3, minutes: 5 },
+  },
+  LowMemory: {
+    says: `A member's host has had ${MEMORY_ALARM_PERCENT} % of its memory in use for 5 minutes. etcd may be killed for it.`,
+    ...{ metric: 'MemoryUsedPercent', statistic: 'Minimum', periods: 5, minutes: 1 },
+    limit: { atLeast: MEMORY_ALARM_PERCENT },
   },
   CertificateExpiry: {
     says: `A certificate has less than ${ALARM_DAYS} days left, or their expiry cannot be read.`,

@@ -34,6 +34,7 @@ const contextSchema = z.object({
   volumeIops: number,
   volumeThroughput: number,
   etcdVersion: z.string().optional(),
+  etcdSha256: z.string().optional(),
   recovery: z.enum(RECOVERY_MODES).optional(),
   dnsNames: list,
   seed: z
@@ -80,6 +81,7 @@ export class ClusterStack extends Stack {
 
     const cluster = new EtcdCluster(this, 'Etcd', {
       ...{ vpc, vpcSubnets, clusterName, size, spares, imageRevision, etcdVersion, recovery, dnsNames },
+      etcdSha256: context.etcdSha256,
       authentication: context.authentication,
       instanceType: context.instanceType === undefined ? undefined : new ec2.InstanceType(context.instanceType),
       volume: { sizeGiB: context.volumeGiB, iops: context.volumeIops, throughput: context.volumeThroughput },

@@ -76,6 +76,7 @@ export function copyStatements(
 
 /** A bucket for `backup.copy`. It belongs in a stack of its own, in another region or account than the cluster. */
 export class EtcdBackupCopy extends Construct {
+  /** For the cluster's `backup.copy.bucket`. */
   readonly bucket: s3.IBucket;
 
   constructor(scope: Construct, id: string, props: EtcdBackupCopyProps) {

@@ -6,9 +6,9 @@ import type * as lambda from 'aws-cdk-lib/aws-lambda';
 import { Construct } from 'constructs';
 import { namesOf, SCHEDULE_MINUTES } from '../lib/stack/wiring.ts';
 import { copyRolePath, copyStatements } from './backup-copy.ts';
+import type { CopyProps } from './backup-props.ts';
 import type { Controller } from './controller.ts';
 import { allow, type Permissions, SAVE_REVOCATIONS } from './permissions.ts';
-import type { CopyProps } from './props.ts';
 
 export interface CopyFunctionProps {
   readonly cluster: string;

@@ -17,6 +17,7 @@ const INTERFACES = {
 export type EndpointService = keyof typeof GATEWAYS | keyof typeof INTERFACES;
 
 export interface EtcdEndpointsProps {
+  /** The VPC that gets the endpoints. */
   readonly vpc: ec2.IVpc;
 
   /**
@@ -27,8 +28,9 @@ export interface EtcdEndpointsProps {
   readonly vpcSubnets?: ec2.SubnetSelection;
 
   /**
-   * The services for which the VPC has an endpoint already. A second one fails to create. `ssm` and
-   * `ssmmessages` are only for Session Manager, and `logs` for the instances' logs.
+   * The services for which the VPC has an endpoint already. A second one fails to create. They are `s3`, `dynamodb`,
+   * `ec2`, `autoscaling`, `elasticloadbalancing`, `secretsmanager`, `logs`, `ssm` and `ssmmessages`. A cluster runs
+   * without the last three, which are for the instances' logs and Session Manager.
    *
    * @default - none
    */
@@ -37,6 +39,7 @@ export interface EtcdEndpointsProps {
 
 /** What lets clusters run in subnets with no internet. A VPC needs one of these, however many clusters it has. */
 export class EtcdEndpoints extends Construct {
+  /** The VPC that has the endpoints. */
   readonly vpc: ec2.IVpc;
 
   constructor(scope: Construct, id: string, { vpc, vpcSubnets = {}, except = [] }: EtcdEndpointsProps) {

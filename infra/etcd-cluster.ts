@@ -13,11 +13,11 @@ import { RESOURCE_TYPES } from '../lib/deploy/resources.ts';
 import { dimensionsOf, type MetricName } from '../lib/stack/metrics.ts';
 import { DEFAULT_PORTS, METRICS_NAMESPACE, namesOf } from '../lib/stack/wiring.ts';
 import { acknowledgeWildcards } from './acknowledgements.ts';
-import type { AlarmName } from './alarms.ts';
 import { Clients } from './clients.ts';
 import { Controller } from './controller.ts';
 import { CopyFunction } from './copy-function.ts';
 import { DrillProject } from './drill-project.ts';
+import type { AlarmsByName } from './exact-types.ts';
 import { Janitor } from './janitor.ts';
 import { limitDescriptions } from './limits.ts';
 import { Members } from './members.ts';
@@ -31,6 +31,7 @@ import { validateProps, warningsOf } from './validate-props.ts';
 
 /** An etcd cluster on EC2, and the serverless controller that keeps it alive. */
 export class EtcdCluster extends Construct implements ec2.IConnectable {
+  /** The name that the CLI takes with `--cluster`. */
   readonly clusterName: string;
 
   /** The URL for clients. */
@@ -54,8 +55,8 @@ export class EtcdCluster extends Construct implements ec2.IConnectable {
   /** Where the alarms go. Nobody hears of them until it has a subscription. */
   readonly alarmTopic: sns.ITopic;
 
-  /** For further actions. */
-  readonly alarms: Readonly<Partial<Record<AlarmName, cloudwatch.Alarm>>>;
+  /** By name, for further actions. An alarm that the stack does not have is absent. */
+  readonly alarms: AlarmsByName;
 
   /** For further widgets. */
   readonly dashboard: cloudwatch.Dashboard | undefined;
@@ -171,6 +172,7 @@ export class EtcdCluster extends Construct implements ec2.IConnectable {
       validated,
       metric: (name, options) => this.metric(name, options),
       controllerLogs: controller.logGroup,
+      instanceLogs: this.instanceLogs,
       ready: gate,
     });
     this.alarmTopic = monitoring.topic;
@@ -213,12 +215,15 @@ export class EtcdCluster extends Construct implements ec2.IConnectable {
     return this.bucket.grantRead(grantee, `${this.clusterName}/*`);
   }
 
-  /** Lets `reseed --from s3://…` read these objects, also those that have been deleted. */
+  /** Lets `reseed --from s3://…` read these objects, by default all in the bucket, also behind delete markers. */
   allowReseedFrom(bucket: s3.IBucket, keyPattern = '*'): void {
     allowSource(this.#admin, bucket, keyPattern);
   }
 
-  /** One of the controller's metrics. It is emitted once a minute, and at each change. */
+  /**
+   * One of the cluster's metrics, by its name. It is emitted once a minute, and at each change. The methods for single
+   * metrics take the worst value as the statistic.
+   */
   metric(metricName: MetricName, options?: cloudwatch.MetricOptions): cloudwatch.Metric {
     const dimensionsMap = dimensionsOf(this.clusterName);
     const metric = { namespace: METRICS_NAMESPACE, metricName, dimensionsMap, period: Duration.minutes(1) };
@@ -240,6 +245,7 @@ export class EtcdCluster extends Construct implements ec2.IConnectable {
     return this.metric('BackupStale', { statistic: cloudwatch.Stats.MAXIMUM, ...options });
   }
 
+  /** How many voters serve. */
   metricServingVoters(options?: cloudwatch.MetricOptions): cloudwatch.Metric {
     return this.metric('ServingVoters', { statistic: cloudwatch.Stats.MINIMUM, ...options });
   }

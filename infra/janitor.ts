@@ -2,7 +2,6 @@ import { CustomResource, type ITaggableV2, Stack, TagManager, TagType } from 'aw
 import type * as lambda from 'aws-cdk-lib/aws-lambda';
 import { Construct } from 'constructs';
 import { RESOURCE_TYPES } from '../lib/deploy/resources.ts';
-import { releaseOf } from '../lib/stack/releases.ts';
 import { allowObject, allowSource } from './permissions.ts';
 import type { Storage } from './storage.ts';
 import type { ValidatedProps } from './validate-props.ts';
@@ -21,12 +20,9 @@ export class Janitor extends Construct implements ITaggableV2 {
 
   constructor(scope: Construct, id: string, { validated, storage, deploy, securityGroupId }: JanitorProps) {
     super(scope, id);
-    const { cluster, etcdVersion, arch } = validated;
-    const { etcdArchive: own, initialSeed: seed } = validated.props;
+    const { cluster, etcdVersion, etcdFlags, arch, archive } = validated;
+    const { etcdArchive: own, etcdSha256, initialSeed: seed } = validated.props;
     const { account, region } = Stack.of(this);
-    const archive = own
-      ? { url: own.bucket.s3UrlForObject(own.key), sha256: own.sha256 }
-      : releaseOf(etcdVersion, arch);
     if (own) allowObject(deploy, own.bucket, own.key);
     if (seed?.key.endsWith('/')) allowSource(deploy, seed.bucket, `${seed.key}*`);
     else if (seed) allowObject(deploy, seed.bucket, seed.key);
@@ -36,13 +32,14 @@ export class Janitor extends Construct implements ITaggableV2 {
       serviceToken: deploy.functionArn,
       properties: {
         EtcdVersion: etcdVersion,
+        EtcdFlags: etcdFlags,
         Arch: arch,
         Placement: {
           InstanceType: validated.instanceType.toString(),
           Zones: validated.subnets.map(({ availabilityZone }) => availabilityZone),
         },
         TemplateTags: this.cdkTagManager.renderedTags,
-        Mirror: archive && { Url: archive.url, Sha256: archive.sha256 },
+        Mirror: { Url: archive.url, Sha256: archive.sha256, ...(etcdSha256 && { UsersHash: 'true' }) },
         Seed: seed && { Url: seed.bucket.s3UrlForObject(seed.key), BareDb: `${seed.bareDb ?? false}` },
         Bucket: storage.bucket.bucketName,
         FormerBucket: `ew-${cluster}-${account}-${region}`,

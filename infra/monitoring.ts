@@ -14,6 +14,7 @@ export interface MonitoringParts {
   readonly validated: ValidatedProps;
   readonly metric: MetricOf;
   readonly controllerLogs: logs.ILogGroup;
+  readonly instanceLogs: logs.ILogGroup;
   readonly ready: IDependable;
 }
 

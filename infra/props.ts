@@ -1,185 +1,13 @@
 import type { RemovalPolicy } from 'aws-cdk-lib';
 import type * as ec2 from 'aws-cdk-lib/aws-ec2';
-import type * as kms from 'aws-cdk-lib/aws-kms';
 import type * as logs from 'aws-cdk-lib/aws-logs';
-import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as secretsmanager from 'aws-cdk-lib/aws-secretsmanager';
 import type * as sns from 'aws-cdk-lib/aws-sns';
 import type { RecoveryMode } from '../lib/cluster/model/settings.ts';
 import type { AlarmName } from './alarms.ts';
+import type { BackupProps, DrillProps, InitialSeed } from './backup-props.ts';
 import type { EtcdEndpoints } from './endpoints.ts';
-
-export interface VolumeProps {
-  /**
-   * 4 or more. A reseed needs room for three copies of the database. An existing volume grows in place, and never
-   * shrinks.
-   *
-   * @default 20
-   */
-  readonly sizeGiB?: number;
-
-  /**
-   * 3,000 or more, and at most 500 for each GiB.
-   *
-   * @default 3000
-   */
-  readonly iops?: number;
-
-  /**
-   * In MiB/s: 125 to 2,000, and at most a quarter of `iops`.
-   *
-   * @default 125
-   */
-  readonly throughput?: number;
-
-  /**
-   * Another key applies to new volumes only.
-   *
-   * @default - the account's default key for EBS
-   */
-  readonly kmsKey?: kms.IKey;
-}
-
-/** A .tar.gz with `etcd`, `etcdctl` and `etcdutl` for the instances' architecture, at the top or in one folder. */
-export interface EtcdArchive {
-  readonly bucket: s3.IBucket;
-  readonly key: string;
-  readonly sha256: string;
-  /** Such as `3.5.30`. */
-  readonly version: string;
-}
-
-export interface InitialSeed {
-  readonly bucket: s3.IBucket;
-  /** A snapshot, or with a slash at the end, a cluster's folder in a copy of its backups. */
-  readonly key: string;
-
-  /**
-   * The file is a member's own `member/snap/db`, which has no hash.
-   *
-   * @default false
-   */
-  readonly bareDb?: boolean;
-}
-
-export interface CopyProps {
-  /**
-   * The second bucket: that of an `EtcdBackupCopy`, or one of your own with versioning. If you import it, give its
-   * `region` and `account`.
-   */
-  readonly bucket: s3.IBucket;
-
-  /**
-   * Which snapshots the copy keeps. The newest two of each generation always are, with the log from them.
-   *
-   * @default - as `backup.retention`, field by field
-   */
-  readonly retention?: BackupProps['retention'];
-
-  /**
-   * A second region of this account that gets the certificate authorities. A cluster of the same name there then
-   * accepts the same client certificates.
-   *
-   * @default - they are not copied
-   */
-  readonly authoritiesRegion?: string;
-}
-
-export interface BackupProps {
-  /**
-   * Copies the backups to another region or account, once a minute.
-   *
-   * @default - nothing leaves the region
-   */
-  readonly copy?: CopyProps;
-
-  /**
-   * A bucket of your own. The cluster uses the keys under its name. Turn versioning on, and expire old versions.
-   *
-   * @default - a private, encrypted, versioned bucket
-   */
-  readonly bucket?: s3.IBucket;
-
-  /**
-   * The minutes between two scheduled snapshots.
-   *
-   * @default 15
-   */
-  readonly everyMinutes?: number;
-
-  /**
-   * How many seconds of acknowledged writes may be lost along with every disk: 1 to 300. Under steady
-   * writes, the change log makes 2.5 requests to S3 in each window.
-   *
-   * @default 5
-   */
-  readonly lossWindowSeconds?: number;
-
-  /**
-   * Which snapshots are kept. The newest two of each generation always are.
-   *
-   * @default - 6 recent hours, 48 hourly and 14 daily
-   */
-  readonly retention?: {
-    /** All snapshots of so many hours, with the change log: any moment in them can be restored. */
-    readonly recentHours?: number;
-    /** The last snapshot of each of so many hours. */
-    readonly hourly?: number;
-    /** The last snapshot of each of so many days (UTC). */
-    readonly daily?: number;
-  };
-}
-
-export interface DrillProps {
-  /**
-   * With false, the stack has no drill function and no CodeBuild project, for an account that cannot have one. Nothing
-   * then shows that the backups restore, and `backup verify` cannot run.
-   *
-   * @default true
-   */
-  readonly enabled?: boolean;
-
-  /**
-   * The hours between two scheduled drills. 0 turns the schedule off; `backup verify` still works.
-   *
-   * @default 24
-   */
-  readonly everyHours?: number;
-
-  /**
-   * The CodeBuild machine that restores the backup and runs etcd on it. `small` has at least 3 GB of memory and 64 GB
-   * of disk, `medium` 7 GB and 128 GB, and `large` 15 GB and 128 GB.
-   *
-   * @default 'small'
-   */
-  readonly computeSize?: 'small' | 'medium' | 'large';
-}
-
-export interface MaintenanceProps {
-  /**
-   * How much history etcd keeps when it compacts. 0 turns compaction off. A change is rolled out like one of `etcdFlags`.
-   *
-   * @default 300
-   */
-  readonly keepHistorySeconds?: number;
-
-  /**
-   * A member is defragmented when this share of its database is free space, and at least `defragmentAtMiB` is.
-   *
-   * @default 50
-   */
-  readonly defragmentAtPercent?: number;
-
-  /** @default 100 */
-  readonly defragmentAtMiB?: number;
-
-  /**
-   * How often the voters' keys and values are compared. 0 turns it off.
-   *
-   * @default 60
-   */
-  readonly compareEveryMinutes?: number;
-}
+import type { EtcdArchive, MaintenanceProps, VolumeProps } from './member-props.ts';
 
 export interface MonitoringProps {
   /**
@@ -189,10 +17,18 @@ export interface MonitoringProps {
    */
   readonly alarmTopic?: sns.ITopic;
 
-  /** @default - none is left out */
+  /**
+   * The names of the alarms to leave out, such as `LongPause`.
+   *
+   * @default - none is left out
+   */
   readonly omitAlarms?: AlarmName[];
 
-  /** @default true */
+  /**
+   * Whether the stack has a CloudWatch dashboard.
+   *
+   * @default true
+   */
   readonly dashboard?: boolean;
 
   /**
@@ -287,14 +123,16 @@ export interface EtcdClusterProps {
   readonly monitoring?: MonitoringProps;
 
   /**
-   * Whether the controller reseeds by itself once quorum is proved lost for good, or waits for an operator.
+   * Once quorum is proved lost for good, the controller reseeds by itself with `automatic`, and waits for an operator
+   * with `manual`.
    *
    * @default 'automatic'
    */
   readonly recovery?: RecoveryMode;
 
   /**
-   * A Nitro type, arm64 or x86, with 2 GiB of memory or more. Changing it replaces the instances one at a time.
+   * A Nitro type, arm64 or x86, that every zone offers. One with less than 2 GiB of memory gets a warning. Changing it
+   * replaces the instances one at a time.
    *
    * @default m7g.medium
    */
@@ -330,12 +168,23 @@ export interface EtcdClusterProps {
   readonly volume?: VolumeProps;
 
   /**
-   * One of the pinned releases, which is copied into the bucket at deploy time. A change is rolled out in place,
-   * one member at a time. 3.6 is untested.
+   * A release of etcd 3.5 (from 3.5.10), 3.6 or 3.7, which is copied into the bucket at deploy time. Name one:
+   * `3.6.14` for a new cluster, and for one that exists, what it runs. A change is rolled out in place, one member
+   * at a time.
    *
-   * @default 3.5.33
+   * 3.5.30 to 3.5.33 and 3.6.11 to 3.6.14 are pinned. Any other needs `etcdSha256`.
+   *
+   * @default - 3.5.33, with a warning. The default never moves to another minor version.
    */
   readonly etcdVersion?: string;
+
+  /**
+   * The SHA-256 of the Linux archive of `etcdVersion`, for the architecture of `instanceType`: its line in the
+   * release's `SHA256SUMS`, or only the hash. While it is set, the instances cannot change their architecture.
+   *
+   * @default - the pinned checksum
+   */
+  readonly etcdSha256?: string;
 
   /**
    * A build of your own, in place of `etcdVersion`.
@@ -345,24 +194,26 @@ export interface EtcdClusterProps {
   readonly etcdArchive?: EtcdArchive;
 
   /**
-   * Further flags, each as `--name=value`. Those for addresses, membership and TLS are the agent's.
-   * A change is rolled out in place, one member at a time.
+   * Further flags, each as `--name=value`. Those for addresses, membership and TLS are the agent's, and are refused.
+   * A change is rolled out in place, one member at a time, once the etcd that is to run has accepted the flags.
+   * One that breaks the agent or revocation, such as `--log-outputs`, gets a warning, and is refused when it is added.
    *
    * @default - none
    */
   readonly etcdFlags?: string[];
 
   /**
-   * A snapshot, plain or gzipped, that a new cluster starts from. A cluster that has data ignores it.
+   * A snapshot, plain or gzipped, or a copy's folder, that a new cluster starts from, as generation 2. A cluster that
+   * has data ignores it.
    *
    * @default - an empty cluster
    */
   readonly initialSeed?: InitialSeed;
 
   /**
-   * A secret whose JSON has the PEM `certificate` and `key` of an authority. It signs the members' server
-   * certificates, and clients need certificates from it. It is read at the first deploy, and again by
-   * `etcd-warden authorities rotate`.
+   * A secret whose JSON has the PEM `certificate` and `key` of an authority, RSA or ECDSA. An intermediate needs its
+   * chain, with the root. It signs the members' server certificates, and clients need certificates from it. It is
+   * copied at the first deploy, and again by a rotation of the authorities.
    *
    * @default - the controller creates one
    */
@@ -392,7 +243,8 @@ export interface EtcdClusterProps {
 
   /**
    * What deleting the stack does to the volumes, the backups and the authorities: `RETAIN` or `DESTROY`.
-   * Your own bucket is never emptied.
+   * `DESTROY` deletes the volumes, the bucket and, after 7 days, the authorities, which a deploy within that time takes
+   * back. Your own bucket is never emptied, and a rollback deletes no volume.
    *
    * @default RemovalPolicy.RETAIN
    */

@@ -1,7 +1,6 @@
 import type * as ec2 from 'aws-cdk-lib/aws-ec2';
 import type * as iam from 'aws-cdk-lib/aws-iam';
 import type { SettingsInput } from '../lib/cluster/model/settings.ts';
-import { pinnedRelease } from '../lib/stack/releases.ts';
 import { settingsFor } from '../lib/stack/wiring.ts';
 import type { Balancer } from './network.ts';
 import type { Storage } from './storage.ts';
@@ -19,22 +18,10 @@ export function settingsOf(
   validated: ValidatedProps,
   { storage, role, balancer, securityGroup }: Parts,
 ): SettingsInput {
-  const {
-    cluster,
-    size,
-    spares,
-    backup,
-    maintenance,
-    recovery,
-    etcdFlags,
-    etcdVersion: version,
-    volume,
-    props,
-  } = validated;
-  const { etcdArchive: own } = props;
+  const { cluster, size, spares, backup, maintenance, recovery, etcdFlags, release, volume, props } = validated;
   return settingsFor(cluster, {
     ...{ size, spares, backup, maintenance, recovery, etcdFlags },
-    etcd: own ? { version, archives: { [validated.arch]: own.sha256 } } : pinnedRelease(version),
+    etcd: release,
     drill: { enabled: validated.drill.enabled, everyHours: validated.drill.everyHours },
     bucket: storage.bucket.bucketName,
     copy: validated.copy,

@@ -1,8 +1,8 @@
 import { RemovalPolicy, Stack, Token } from 'aws-cdk-lib';
 import * as ec2 from 'aws-cdk-lib/aws-ec2';
 import { RetentionDays } from 'aws-cdk-lib/aws-logs';
-import { compareVersions } from 'compare-versions';
 import * as z from 'zod';
+import { describeLacking, isKnownToLack } from '../lib/cluster/model/flags.ts';
 import { revocationGapOf } from '../lib/cluster/model/revocation-gap.ts';
 import {
   backupSettings,
@@ -19,25 +19,23 @@ import { quotaOf } from '../lib/cluster/model/software.ts';
 import { GIB, volumeGiBFor } from '../lib/cluster/model/space.ts';
 import { GP3 } from '../lib/cluster/model/volume.ts';
 import { quorumOf } from '../lib/cluster/safety/quorum.ts';
-import { parse } from '../lib/common/parse.ts';
-import { DEFAULT_VERSION, OLDEST_VERSION, PINNED_VERSIONS } from '../lib/stack/releases.ts';
+import { harmfulFlagsIn } from '../lib/stack/harmful-flags.ts';
 import { DEFAULT_VOLUME_GIB } from '../lib/stack/wiring.ts';
 import { ALARMS } from './alarms.ts';
 import { EtcdBackupCopy } from './backup-copy.ts';
+import { type ChosenEtcd, chooseEtcd, lostPromotionWarning, unnamedVersionWarning } from './etcd-release.ts';
 import type { EtcdClusterProps } from './props.ts';
+import { check, refuse } from './refuse.ts';
 
 /** The props, checked and with their defaults. */
 export interface ValidatedProps
-  extends Pick<
-    Settings,
-    'cluster' | 'size' | 'backup' | 'copy' | 'maintenance' | 'recovery' | 'etcdFlags' | 'dnsNames'
-  > {
+  extends ChosenEtcd,
+    Pick<Settings, 'cluster' | 'size' | 'backup' | 'copy' | 'maintenance' | 'recovery' | 'etcdFlags' | 'dnsNames'> {
   readonly props: EtcdClusterProps;
   readonly spares: number;
   readonly subnets: ec2.ISubnet[];
   readonly instanceType: ec2.InstanceType;
   readonly arch: 'arm64' | 'amd64';
-  readonly etcdVersion: string;
   readonly volume: { readonly sizeGiB: number; readonly iops?: number; readonly throughput?: number };
   readonly drill: z.output<typeof drillSchema>;
   readonly destroysData: boolean;
@@ -72,13 +70,6 @@ const namesSchema = z.array(
   z.string().refine((name) => Token.isUnresolved(name) || DNS_NAME.test(name), 'it is not a DNS name'),
 );
 const objectSchema = z.looseObject({ bucket: z.looseObject({ bucketName: z.string() }), key: z.string().min(1) });
-const archiveSchema = objectSchema.extend({
-  sha256: z.string().regex(/^[0-9a-f]{64}$/, 'it should be 64 hexadecimal digits, in lower case'),
-  version: z
-    .string()
-    .regex(/^3\.[56]\.\d+$/, { error: 'it should be a version of 3.5 or 3.6, such as 3.5.30', abort: true })
-    .refine((version) => compareVersions(version, OLDEST_VERSION) >= 0, `a reseed needs ${OLDEST_VERSION} or later`),
-});
 
 const monitoringSchema = z.strictObject({
   alarmTopic: z.looseObject({ topicArn: z.string() }).optional(),
@@ -95,14 +86,6 @@ const copySchema = z.strictObject({
     .regex(/^[a-z]+(-[a-z]+)+-\d+$/, "it should be a region's name, such as eu-north-1")
     .optional(),
 });
-
-function refuse(why: string): never {
-  throw new Error(`EtcdCluster: ${why}.`);
-}
-
-function check<T extends z.ZodType>(schema: T, value: unknown, prop: string): z.output<T> {
-  return parse(schema, value, `EtcdCluster: ${prop}`);
-}
 
 /** An error names the prop at fault. */
 export function validateProps(props: EtcdClusterProps): ValidatedProps {
@@ -131,6 +114,7 @@ export function validateProps(props: EtcdClusterProps): ValidatedProps {
   check(z.array(z.string()), props.extraUserData ?? [], 'extraUserData');
   const { bucket: _, copy: __, ...given } = props.backup ?? {};
   const backup = check(backupSettings, given, 'backup');
+  const machine = machineOf(props);
 
   return {
     props,
@@ -139,8 +123,8 @@ export function validateProps(props: EtcdClusterProps): ValidatedProps {
     spares,
     recovery,
     subnets: subnetsOf(props),
-    ...machineOf(props),
-    etcdVersion: versionOf(props),
+    ...machine,
+    ...chooseEtcd(props, machine.arch),
     volume: volumeOf(props),
     backup,
     copy: copyOf(props, backup.retention),
@@ -177,9 +161,8 @@ function subnetsOf({ vpc, vpcSubnets }: EtcdClusterProps): ec2.ISubnet[] {
     refuse(
       'vpcSubnets selects public subnets, from which a Lambda function reaches nothing. Use private or isolated ones',
     );
-  return [...Map.groupBy(subnets, ({ availabilityZone }) => availabilityZone).values()].flatMap((inZone) =>
-    inZone.slice(0, 1),
-  );
+  const zones = subnets.map(({ availabilityZone }) => availabilityZone);
+  return subnets.filter(({ availabilityZone }, index) => zones.indexOf(availabilityZone) === index);
 }
 
 function machineOf({
@@ -195,15 +178,6 @@ function machineOf({
   }
   if (BEFORE_NITRO.test(name)) refuse(`instanceType must be a Nitro type, whose volumes are NVMe devices; got ${name}`);
   return { instanceType, arch: instanceType.architecture === ec2.InstanceArchitecture.ARM_64 ? 'arm64' : 'amd64' };
-}
-
-function versionOf({ etcdVersion, etcdArchive }: EtcdClusterProps): string {
-  if (etcdArchive && etcdVersion !== undefined) refuse('give etcdVersion or etcdArchive, not both');
-  if (etcdArchive) return check(archiveSchema, etcdArchive, 'etcdArchive').version;
-  const version = etcdVersion ?? DEFAULT_VERSION;
-  return PINNED_VERSIONS.includes(version)
-    ? version
-    : refuse(`etcdVersion must be one of ${PINNED_VERSIONS.join(', ')}; got ${version}. For another, set etcdArchive`);
 }
 
 function volumeOf({ volume = {} }: EtcdClusterProps): ValidatedProps['volume'] {
@@ -236,11 +210,21 @@ export function survivesZoneLoss({ size, subnets }: ValidatedProps): boolean {
 
 /** By ID, what deploys but may disappoint. */
 export function warningsOf(validated: ValidatedProps): Record<string, string | false> {
-  const { size, subnets, etcdVersion, instanceType, props } = validated;
+  const { size, subnets, etcdVersion, etcdFlags, release, instanceType, props } = validated;
   const isolated = subnets.some((subnet) => props.vpc.isolatedSubnets.includes(subnet));
   const [home, copy] = [Stack.of(props.vpc), props.backup?.copy?.bucket.env];
-  const gap = revocationGapOf({ release: { version: etcdVersion, archives: {} }, flags: validated.etcdFlags });
+  const gap = revocationGapOf({ release, flags: etcdFlags });
+  const harms = harmfulFlagsIn(etcdFlags).map(({ why }) => why);
+  const lacking = etcdFlags.filter((flag) => isKnownToLack(etcdVersion, flag));
   return {
+    unnamedVersion: unnamedVersionWarning(props),
+    lostPromotion: lostPromotionWarning(etcdVersion),
+    harmfulFlags:
+      harms.length > 0 &&
+      `Remove from etcdFlags: ${harms.join('; ')}. A deploy that adds such a flag, or creates a cluster with it, is refused.`,
+    lackingFlags:
+      lacking.length > 0 &&
+      `Change etcdFlags, or the deploy will be refused: ${describeLacking(etcdVersion, lacking)}.`,
     revocation: gap !== undefined && `Revoking a client has no effect: ${gap}.`,
     copyAtHome:
       copy?.region === home.region &&
@@ -256,8 +240,6 @@ export function warningsOf(validated: ValidatedProps): Record<string, string | f
       `${instanceType} has less than the 2 GiB of memory that etcd and the agent need together. A member or a ` +
         'restore can be killed for lack of it.',
     smallVolume: smallVolumeWarning(validated),
-    untestedVersion:
-      etcdVersion.startsWith('3.6.') && 'etcd 3.6 is run by its documented flags, and has not been tested.',
     noEndpoints:
       isolated &&
       !props.endpoints &&

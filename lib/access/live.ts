@@ -1,10 +1,10 @@
+import { checkConfirmation } from '../admin/confirmation.ts';
 import { LiveCluster, type LiveClusterPorts, NotOpenError } from '../backup/live-cluster.ts';
 import type { Ledger } from '../clients/ports.ts';
 import type { Revocations } from '../clients/revocation.ts';
 import type { Settings } from '../cluster/model/settings.ts';
 import { messageOf } from '../common/parse.ts';
 import type { Log } from '../common/runtime.ts';
-import { checkConfirmation } from '../undo/api.ts';
 import { type AccessOrder, type AuthReply, type AuthReport, obstaclesIn } from './api.ts';
 import { changesFor, describeChange, enabling, handoversIn, isHandMade, type Wanted } from './plan.ts';
 import type { AuthChange, AuthMember, AuthState, Declarations } from './ports.ts';

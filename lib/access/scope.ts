@@ -1,5 +1,6 @@
 import { compareVersions } from 'compare-versions';
 import * as z from 'zod';
+import { minorOf } from '../cluster/model/software.ts';
 
 // What a client may touch. The construct, the CLI and the functions all check it here.
 
@@ -98,7 +99,7 @@ const NESTED_CHECKS_FROM = { '3.5': '3.5.28', '3.6': '3.6.9' };
 
 /** The release of the same minor version to upgrade to, if this one is older. */
 function upgradeFor(version: string, fixed: Readonly<Record<string, string>>): string | undefined {
-  const first = fixed[version.split('.', 2).join('.')];
+  const first = fixed[minorOf(version)];
   return first && compareVersions(version, first) < 0 ? first : undefined;
 }
 

@@ -59,6 +59,7 @@ export const ACCESS: { readonly [A in Action]: Access<ArgumentsOf<A>, Reply<A>> 
       copiedBefore: 'kept',
       bareDb: 'kept',
       unfenced: 'kept',
+      skipUnread: 'kept',
       dryRun: 'kept',
       confirm: 'kept',
       requestId: 'kept',
@@ -77,6 +78,12 @@ export const ACCESS: { readonly [A in Action]: Access<ArgumentsOf<A>, Reply<A>> 
     recorded: 'always',
     arguments: { seat: 'kept', confirm: 'kept' },
     result: ({ discard: { state } }) => ({ state }),
+  },
+  downgrade: {
+    reader: false,
+    recorded: 'always',
+    arguments: { version: 'kept', confirm: 'kept' },
+    result: ({ downgrade: { state, from } }) => ({ state, from }),
   },
 
   // A prefix and an order are digests, but that of a short prefix is easy to guess.

@@ -4,6 +4,7 @@ import { revocationGapOf } from '../cluster/model/revocation-gap.ts';
 import { type Settings, softwareOf } from '../cluster/model/settings.ts';
 import { unobservedStatus, withAge } from '../cluster/status/status.ts';
 import { backupStatusOf } from '../cluster/status/summary.ts';
+import { warningsIn } from '../cluster/status/warnings.ts';
 import { messageOf, parse } from '../common/parse.ts';
 import { briefError } from '../common/text.ts';
 import { serveJournal } from '../undo/journal.ts';
@@ -11,6 +12,7 @@ import { readReceipts, writeWithReceipt } from '../undo/receipts.ts';
 import { type Action, payloadSchema, type Reply, UPLOAD_SCHEME } from './api.ts';
 import { evacuate, pause, replace, resume, skipBackup } from './controls.ts';
 import { discard } from './discard.ts';
+import { requestDowngrade } from './downgrade.ts';
 import { freshPlan } from './fresh.ts';
 import { readHistory } from './history.ts';
 import { listStored, locate, signStored } from './look.ts';
@@ -52,7 +54,8 @@ async function dispatch(settings: Settings, ports: AdminPorts, request: unknown)
       const aged = withAge({ ...status, ...backups }, clock.now(), settings.timers);
       const revocations = revocationStatusOf(aged, revoked?.size ?? null, revocationGapOf(softwareOf(settings)));
       const copy = await readCopyStatus(settings, ports);
-      return { status: { ...aged, ...drills, ...revocations, certificates, copy } };
+      const found = { ...aged, ...drills, ...revocations, certificates, copy };
+      return { status: { ...found, warnings: warningsIn(found, settings, clock.now()) } };
     }
     case 'backup':
       return { backup: await ports.backUp() };
@@ -94,6 +97,8 @@ async function dispatch(settings: Settings, ports: AdminPorts, request: unknown)
       return skipBackup(ports, payload.operation);
     case 'discard':
       return discard(settings, ports, payload);
+    case 'downgrade':
+      return requestDowngrade(settings, ports, payload);
     case 'restore-begin':
     case 'restore-note':
       return serveJournal(settings, ports, payload);

@@ -6,9 +6,11 @@ import { CLIENT_PAYLOADS, CLIENT_REPLIES, expirySchema } from '../clients/api.ts
 import { backupSchema, manifestSchema } from '../cluster/model/backup.ts';
 import { pauseSchema } from '../cluster/model/controls.ts';
 import { copyStatusSchema } from '../cluster/model/copy.ts';
+import { dataVersionsSchema } from '../cluster/model/data-versions.ts';
 import { decisionSchema } from '../cluster/model/decision.ts';
 import { drillSchema, drillStatusSchema } from '../cluster/model/drill.ts';
 import { agedStatusSchema } from '../cluster/status/status.ts';
+import { warningSchema } from '../cluster/status/warnings.ts';
 import { UNDO_PAYLOADS, UNDO_REPLIES } from '../undo/api.ts';
 import { entrySchema } from './audit-entry.ts';
 import { HISTORY_LIMITS, MOST_SIGNED, STORED_KEY, STORED_PREFIX } from './limits.ts';
@@ -31,6 +33,7 @@ const reseedPayload = z.strictObject({
   copiedBefore: z.string().optional(),
   bareDb: z.boolean().default(false),
   unfenced: z.boolean().default(false),
+  skipUnread: z.boolean().optional(),
   dryRun: z.boolean().default(false),
   confirm: z.string().optional(),
   requestId,
@@ -41,6 +44,7 @@ const reseedPayload = z.strictObject({
       revision: z.int(),
       liveBytes: z.int().optional(),
       access: accessSchema.optional(),
+      versions: dataVersionsSchema.optional(),
     })
     .optional(),
 });
@@ -93,6 +97,11 @@ const PAYLOADS = [
     seat: z.string().max(64).optional(),
     confirm: z.string().max(64).optional(),
   }),
+  z.strictObject({
+    action: z.literal('downgrade'),
+    version: z.string().regex(/^\d{1,4}\.\d{1,4}\.\d{1,4}$/, 'a version has three numbers, such as 3.6.14'),
+    confirm: z.string().max(64).optional(),
+  }),
   ...CLIENT_PAYLOADS,
   ...ACCESS_PAYLOADS,
   ...UNDO_PAYLOADS,
@@ -113,6 +122,8 @@ export const REPLIES = {
       ...drillStatusSchema.partial().shape,
       copy: copyStatusSchema.optional(),
       revocations: revocationStatusSchema.optional(),
+      /** The first release sends none. */
+      warnings: z.array(warningSchema).optional(),
     }),
   }),
   ...CLIENT_REPLIES,
@@ -165,6 +176,14 @@ export const REPLIES = {
       state: z.enum(['preview', 'accepted', 'done']),
       setAside: z.array(z.object({ seat: z.string(), folders: z.array(z.string()), bytes: z.number().optional() })),
       notes: z.array(z.string()),
+    }),
+  }),
+  /** `accepted`: the request is stored, and the controller has not been seen to take it up. */
+  downgrade: z.object({
+    downgrade: z.object({
+      state: z.enum(['preview', 'accepted', 'started', 'done']),
+      from: z.string(),
+      to: z.string(),
     }),
   }),
   reseed: z.object({

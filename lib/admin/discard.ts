@@ -1,6 +1,7 @@
 import type { Settings } from '../cluster/model/settings.ts';
 import type { Status } from '../cluster/status/status.ts';
 import type { Reply } from './api.ts';
+import { checkConfirmation } from './confirmation.ts';
 import { changeControls, pauseNotes, seatsOf } from './controls.ts';
 import { awaitController, freshPlan } from './fresh.ts';
 import type { AdminPorts } from './ports.ts';
@@ -14,8 +15,7 @@ export async function discard(
   { seat, confirm }: { seat?: string; confirm?: string },
 ): Promise<Reply<'discard'>> {
   const { cluster } = settings;
-  if (confirm !== undefined && confirm !== cluster)
-    throw new Error(`The confirmation "${confirm}" is not this cluster's name, ${cluster}. Nothing was changed`);
+  const confirmed = checkConfirmation(confirm, cluster);
   await freshPlan(settings, ports);
   const record = await ports.store.readRecord();
   const seats = seatsOf(record);
@@ -26,7 +26,7 @@ export async function discard(
   const notes = chosen
     .filter((name) => !record?.status?.volumes?.some((it) => it.seat === name && it.setAside))
     .map((name) => `No agent reports on the volume of ${name}, so what is set aside there is unknown`);
-  if (confirm === undefined) return { discard: { state: 'preview', setAside, notes } };
+  if (!confirmed) return { discard: { state: 'preview', setAside, notes } };
   if (setAside.length === 0) return { discard: { state: 'done', setAside, notes } };
 
   const asked = Object.fromEntries(setAside.map((it) => [it.seat, it.folders]));

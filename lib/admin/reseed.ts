@@ -2,12 +2,14 @@ import { commandFor } from '../cluster/model/controls.ts';
 import type { OpenGeneration } from '../cluster/model/generation.ts';
 import { describeExcess } from '../cluster/model/quota.ts';
 import type { ClusterRecord } from '../cluster/model/record.ts';
-import type { Request } from '../cluster/model/reseed.ts';
+import { type Request, stuckVolumes } from '../cluster/model/reseed.ts';
 import { type Settings, softwareOf } from '../cluster/model/settings.ts';
 import { quotaOf } from '../cluster/model/software.ts';
 import { describeLoss, describeSource } from '../cluster/model/source.ts';
 import type { Reply, ReseedPayload } from './api.ts';
+import { checkConfirmation } from './confirmation.ts';
 import type { AdminPorts } from './ports.ts';
+import { objectionToVersions, releaseNotes } from './reseed-release.ts';
 import { type Resolved, resolveSource, wantsLatest } from './source.ts';
 
 const IDS_KEPT = 200;
@@ -23,12 +25,7 @@ export async function requestReseed(
 ): Promise<Reply<'reseed'>> {
   const { store, clock } = ports;
   const { confirm, dryRun, unfenced } = payload;
-  if (confirm !== undefined && confirm !== settings.cluster) {
-    throw new Error(
-      `The confirmation "${confirm}" is not this cluster's name, ${settings.cluster}. Nothing was changed`,
-    );
-  }
-  const confirmed = confirm !== undefined && !dryRun;
+  const confirmed = checkConfirmation(confirm, settings.cluster) && !dryRun;
   const [record, { request: previous, controls }] = await Promise.all([store.readRecord(), store.readInbox()]);
   const repeat = confirmed && previous && (await asRepeat(settings, ports, record, previous, payload));
   if (repeat) return repeat;
@@ -43,13 +40,15 @@ export async function requestReseed(
   if (paused && confirmed) throw new Error(paused);
   const resolved = await resolveSource(settings, ports, record, payload, confirmed);
   const [quotaBytes, liveBytes] = [quotaOf(softwareOf(settings)), resolved.found?.liveBytes];
-  const excess = describeExcess(liveBytes ?? 0, quotaBytes);
-  if (excess && confirmed) throw new Error(`Nothing was changed: ${excess}`);
+  const refusal =
+    objectionToVersions(settings, record, resolved.found?.versions) ?? describeExcess(liveBytes ?? 0, quotaBytes);
+  if (refusal && confirmed) throw new Error(`Nothing was changed: ${refusal}`);
   const notes = [
     ...resolved.notes,
-    ...(excess ? [`The reseed would be refused: ${excess}`] : []),
+    ...(refusal ? [`The reseed would be refused: ${refusal}`] : releaseNotes(settings, record)),
     ...(unfenceable ? [UNFENCEABLE] : []),
     ...(paused ? [paused] : []),
+    ...unreadNotes(record),
     ...roomNotes(record),
   ];
   const outlook = {
@@ -68,6 +67,7 @@ export async function requestReseed(
     at: clock.now(),
     source: wantsLatest(payload) ? undefined : resolved.found?.source,
     unfenced,
+    passOver: stuckVolumes(record),
     fingerprint: fingerprintOf(payload),
     earlierIds: previous ? [...previous.earlierIds, previous.id].slice(-IDS_KEPT) : [],
   };
@@ -103,6 +103,8 @@ async function asRepeat(
     return repeated(requestId, `Request ${requestId} has been made before, and is not carried out again`);
   }
   if (previous.fingerprint !== fingerprintOf(payload)) return undefined;
+  // An operator may repeat a command only to watch it again, so it takes `skipUnread` to give up a volume.
+  if (payload.skipUnread && stuckVolumes(record ?? {}).some((id) => !previous.passOver?.includes(id))) return undefined;
 
   const ending = record?.lastReseed?.id === previous.id ? record.lastReseed : undefined;
   const queued =
@@ -145,6 +147,12 @@ async function describe(
     source: `the newest surviving volume${source ? `, or if none is newer, ${source}` : ' (there is no good backup)'}`,
     lost: `whatever no surviving volume holds${lost ? `; at worst, ${lost}` : ''}`,
   };
+}
+
+function unreadNotes(record: ClusterRecord): string[] {
+  return stuckVolumes(record).map(
+    (id) => `Volume ${id} is passed over if it still cannot be read, though it may hold the newest state`,
+  );
 }
 
 /** The generation is fenced before its volumes are read, and without room the reseed gets no further. */

@@ -6,7 +6,9 @@ import { withTree } from '../backup/database/file.ts';
 import { rebuild } from '../backup/rebuild.ts';
 import { survey, withForeignFile, withTemporaryFile } from '../backup/snapshots/foreign.ts';
 import { Digest, verified } from '../backup/snapshots/snapshot.ts';
+import { contentsOfFile } from '../backup/snapshots/snapshot-file.ts';
 import { type Backup, ofGeneration } from '../cluster/model/backup.ts';
+import type { DataVersions } from '../cluster/model/data-versions.ts';
 import { DamageError } from '../cluster/model/job.ts';
 import type { ClusterRecord } from '../cluster/model/record.ts';
 import type { Settings } from '../cluster/model/settings.ts';
@@ -20,7 +22,12 @@ import { parseTime } from './time.ts';
 
 /** A source whose every byte has been checked, and what was found damaged on the way to it. */
 export interface Resolved {
-  readonly found?: { readonly source: Source; readonly reach: Reach; readonly liveBytes: number | undefined };
+  readonly found?: {
+    readonly source: Source;
+    readonly reach: Reach;
+    readonly liveBytes: number | undefined;
+    readonly versions?: DataVersions;
+  };
   readonly notes: string[];
 }
 
@@ -79,7 +86,8 @@ async function firstGood({ catalog }: AdminPorts, backups: readonly Backup[], to
         const source = { kind: 'backup', backup, toRevision } as const;
         if (reach.fault) notes.push(`The change log ends early: ${reach.fault}`);
         notes.push(...reach.notes, ...(await caveatsOf(catalog, source, await withTree(path, 'r', readAccess))));
-        return { found: { source, reach, liveBytes }, notes };
+        const { versions } = await contentsOfFile(path);
+        return { found: { source, reach, liveBytes, versions }, notes };
       });
     } catch (error) {
       // An older backup would need these same segments, so this is final.
@@ -100,7 +108,7 @@ async function importSource(
   const { catalog, random } = ports;
   const uploaded = from.startsWith(UPLOAD_SCHEME);
   const [id, name] = [random(), (uploaded && file?.name) || from];
-  const { revision, bytes, sha256, liveBytes, access } =
+  const { revision, bytes, sha256, liveBytes, access, versions } =
     uploaded && file && !keep
       ? { ...file, bytes: 0, sha256: '' }
       : await withForeignFile(ports, { from, name, bare: bareDb }, async (path, found) => {
@@ -108,7 +116,10 @@ async function importSource(
           return { ...found, ...(await survey(path)) };
         });
   const source = { kind: 'import', id, name, revision, bytes, sha256 } as const;
-  return { found: { source, reach: { revision }, liveBytes }, notes: await caveatsOf(catalog, source, access) };
+  return {
+    found: { source, reach: { revision }, liveBytes, versions },
+    notes: await caveatsOf(catalog, source, access),
+  };
 }
 
 function importCopy(
@@ -121,7 +132,7 @@ function importCopy(
   const copiedBefore = before === undefined ? undefined : parseTime(before, clock.now());
   const order = { from, toRevision, toTime, copiedBefore };
   return withCopiedState(settings, ports, order, async (path, { backup, revision, asOf, highest, notes }) => {
-    const { liveBytes, access } = await survey(path);
+    const { liveBytes, access, versions } = await survey(path);
     const [id, digest] = [random(), new Digest()];
     if (keep)
       await catalog.objects.upload(catalog.keyIn('imports', `${id}.db`), verified(createReadStream(path), digest));
@@ -129,7 +140,7 @@ function importCopy(
     const file = { id, name, revision, bytes: digest.bytes, sha256: digest.trailer ?? '' };
     const source = { kind: 'import', ...file, copy: { highest, asOf, notes } } as const;
     const caveats = await caveatsOf(catalog, source, access);
-    return { found: { source, reach: { revision }, liveBytes }, notes: [...notes, ...caveats] };
+    return { found: { source, reach: { revision }, liveBytes, versions }, notes: [...notes, ...caveats] };
   });
 }
 

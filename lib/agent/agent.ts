@@ -182,7 +182,7 @@ class Agent {
   /** What costs next to nothing to see. At rest, the disk and etcd are looked at early only if this has changed. */
   #glance(unit: UnitState): string {
     const { monitor, jobs, damageCheck, releases, wantedReleases, credentials } = this.#context;
-    const prepared = wantedReleases && releases.stateOf(wantedReleases.wanted.release);
+    const prepared = wantedReleases && releases.stateOf(wantedReleases.wanted);
     return JSON.stringify([
       unit.run,
       monitor.of(unit),
@@ -222,7 +222,7 @@ class Agent {
       format: 1,
       assignment: this.#answered,
       etcdVersion: this.#etcdVersion,
-      prepared: wantedReleases && releases.stateOf(wantedReleases.wanted.release),
+      prepared: wantedReleases && releases.stateOf(wantedReleases.wanted),
       key: credentials.request,
       trust: { ...credentials.trust, running, ...(await countRevoked(host, args)) },
       volumeId: mounted ?? blank,
@@ -244,11 +244,12 @@ class Agent {
   async #write(report: Report, cause: 'change' | 'heartbeat'): Promise<void> {
     // A write that fails may still have landed, so what the table holds is then unknown.
     this.#written.text = '';
-    // These three are left out of the comparison with the last report, so they never wake the controller.
+    // These four are left out of the comparison with the last report, so they never wake the controller.
     const progress = await this.#progress.measure(this.#ports.host.data, report);
     const space = await this.#volume.measure(report);
+    const signals = this.#ports.signals();
     this.#beat += 1;
-    await this.#ports.agentStore.writeReport({ ...report, beat: this.#beat, progress, space }, cause);
+    await this.#ports.agentStore.writeReport({ ...report, beat: this.#beat, progress, space, signals }, cause);
     this.#written = { text: JSON.stringify(report), at: this.#ports.clock.now() };
   }
 }

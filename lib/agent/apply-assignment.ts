@@ -222,9 +222,10 @@ function prepare(
   software: Software | undefined = wantedReleases?.base,
 ): { launch: Launch; software: Software } | Problem {
   if (!software) return problemOf('no-etcd', 'the record does not say which etcd to run');
-  const tools = releases.get(software.release)?.folder;
-  if (!tools) return problemOf('no-etcd', releases.lack(software.release));
-  const args = argsFor(settings, host, assignment, software);
+  const installed = releases.get(software.release);
+  if (!installed) return problemOf('no-etcd', releases.lack(software.release));
+  const { folder: tools, version } = installed;
+  const args = argsFor(settings, host, assignment, software, version);
   return { software, launch: { ...targetOf(settings, assignment), tools, args, trust: credentials.trust.installed } };
 }
 

@@ -21,6 +21,7 @@ export class Credentials {
   readonly #state: Files;
   readonly #key: string;
   #installed: Certificates | undefined;
+  #trust: TrustReport = {};
 
   private constructor(state: Files, key: string, request: Report['key']) {
     this.#state = state;
@@ -36,7 +37,7 @@ export class Credentials {
     }
     const credentials = new Credentials(state, key, await keys.requestFor(key));
     const installed = await state.read(INSTALLED);
-    if (installed) credentials.#installed = parseJson(certificatesSchema, installed, INSTALLED);
+    if (installed) credentials.#note(parseJson(certificatesSchema, installed, INSTALLED));
     return credentials;
   }
 
@@ -50,7 +51,12 @@ export class Credentials {
       await this.#state.write(TLS_FILES[file], certificates[file]);
     }
     await this.#state.write(INSTALLED, JSON.stringify(certificates));
-    this.#installed = certificates;
+    this.#note(certificates);
+  }
+
+  #note(installed: Certificates): void {
+    this.#installed = installed;
+    this.#trust = { installed: trustOf(installed), step: installed.step, expiresAt: installed.expiresAt };
   }
 
   covers({ seat, address }: { seat: string; address: string }): boolean {
@@ -62,8 +68,7 @@ export class Credentials {
   }
 
   get trust(): TrustReport {
-    const installed = this.#installed;
-    return installed ? { installed: trustOf(installed), step: installed.step, expiresAt: installed.expiresAt } : {};
+    return this.#trust;
   }
 
   get identity(): TlsIdentity | undefined {

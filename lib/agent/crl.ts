@@ -34,8 +34,15 @@ export function encodeCrl(serials: Iterable<string>): string {
   return der(SEQUENCE, list, ECDSA_WITH_SHA256, der(BIT_STRING, '00'));
 }
 
-/** Nothing, unless it is exactly what `encodeCrl` writes. */
-export function decodeCrl(hex: string): string[] | undefined {
+let lastDecoded: { readonly hex: string; readonly serials: readonly string[] | undefined } | undefined;
+
+/** Nothing, unless it is exactly what `encodeCrl` writes. The agent reads the same bytes again and again. */
+export function decodeCrl(hex: string): readonly string[] | undefined {
+  if (lastDecoded?.hex !== hex) lastDecoded = { hex, serials: serialsIn(hex) };
+  return lastDecoded.serials;
+}
+
+function serialsIn(hex: string): string[] | undefined {
   const after = hex.slice(hex.indexOf(NEVER) + NEVER.length);
   // Past the tag and the length of the sequence that holds the entries.
   const lengthBytes = Math.max(0, Number.parseInt(after.slice(2, 4), 16) - 0x80);

@@ -78,8 +78,12 @@ export async function isDefragmenting(data: Files): Promise<boolean> {
 export function lastErrorIn(output: string | undefined): string | undefined {
   const lines = (output ?? '').trim().split('\n');
   const line =
-    lines.find((it) => /"level":"(fatal|panic)"|^(panic: |flag provided|invalid value)/.test(it)) ?? lines.at(-1);
-  const { level, msg, error } = parseLoosely(line ?? '') ?? {};
-  if (level === 'info' || level === 'debug') return 'no error in its log, so it was probably killed';
+    lines.find((it) => /"level":"(fatal|panic)"|^(panic: |fatal error: |flag provided|invalid value)/.test(it)) ??
+    lines.at(-1);
+  const { level, caller, msg, error } = parseLoosely(line ?? '') ?? {};
+  // etcd runs on after a warning or an error, except in its `main`, which logs a bad flag as a warning and exits.
+  const isLastWord =
+    level === 'fatal' || level === 'panic' || (level !== 'info' && `${caller}`.startsWith('etcdmain/'));
+  if (level && !isLastWord) return 'its log gives no reason, so it was probably killed';
   return (msg ? [msg, error].filter(Boolean).join(': ') : line)?.slice(0, 300) || undefined;
 }

@@ -7,6 +7,7 @@ import {
   NoRoomError,
   type Restored,
   type RestoreJob,
+  TooNewError,
 } from '../cluster/model/job.ts';
 import type { AgentSettings } from '../cluster/model/settings.ts';
 import { compareReleases } from '../cluster/model/software.ts';
@@ -14,7 +15,7 @@ import { messageOf, parseJson } from '../common/parse.ts';
 import type { Context } from './apply-assignment.ts';
 import { discardSetAside, formatAndMount, readDisk, SCRATCH_FOLDER, STAGED_FOLDER, writeMarker } from './disk.ts';
 import { serverFlags } from './launch.ts';
-import type { AgentPorts, JobContext } from './ports.ts';
+import type { AgentPorts, Installed, JobContext } from './ports.ts';
 
 const FILE = 'job.json';
 const ERROR_LENGTH = 500;
@@ -74,7 +75,8 @@ export class Jobs {
     await Promise.allSettled([formatted]);
     const abort = new AbortController();
     const jobContext: JobContext = {
-      ...{ volume: host.data.locate(''), tools, serverFlags: serverFlags(host), identity, log },
+      ...{ volume: host.data.locate(''), serverFlags: serverFlags(host), identity, log },
+      ...{ tools: tools.folder, etcdVersion: tools.version },
       signal: abort.signal,
       report: (step) => {
         this.state = { id, state: 'running', step };
@@ -94,12 +96,11 @@ export class Jobs {
   }
 
   /** A member that was ahead in a rollout is read with its own etcd, which an older one might refuse. */
-  async #toolsFor(job: Job, { wantedReleases, releases }: Context): Promise<string | undefined> {
+  async #toolsFor(job: Job, { wantedReleases, releases }: Context): Promise<Installed | undefined> {
     if (!wantedReleases) return undefined;
     const disk = job.kind === 'salvage' ? await readDisk(this.#ports.host.data) : undefined;
     const own = disk?.kind === 'marked' ? disk.marker.software : undefined;
-    return releases.get((own && compareReleases(own, wantedReleases.base) > 0 ? own : wantedReleases.base).release)
-      ?.folder;
+    return releases.get((own && compareReleases(own, wantedReleases.base) > 0 ? own : wantedReleases.base).release);
   }
 
   async #run(job: Job, jobContext: JobContext): Promise<JobState> {
@@ -113,7 +114,8 @@ export class Jobs {
       throw new Error(`the volume holds no data of generation ${job.generation.number}`);
     }
     await this.#discardStaged(job.keep);
-    const { log, damage } = await restorer.salvage(jobContext, job);
+    const etcdVersion = disk.marker.software?.release?.version ?? jobContext.etcdVersion;
+    const { log, damage } = await restorer.salvage({ ...jobContext, etcdVersion }, job);
     return { ...(damage === undefined ? done : failure(job.id, new DamageError(damage))), log };
   }
 
@@ -166,5 +168,6 @@ function failure(id: string, error: unknown): JobState {
     error: messageOf(error).slice(0, ERROR_LENGTH),
     damaged: error instanceof DamageError,
     noRoom: error instanceof NoRoomError || undefined,
+    needs: error instanceof TooNewError ? error.needs : undefined,
   };
 }

@@ -14,6 +14,11 @@ import { crlFlag } from './revoked.ts';
  */
 export const SNAPSHOT_COUNT = 10_000;
 
+/** A quiet watch learns the revision this often, so that kube-apiserver can resume it after a compaction. etcd's own is 10 min. */
+const PROGRESS_INTERVAL = '5s';
+/** 3.5 has only the first spelling and 3.7 only the second. 3.6 takes either, and refuses both together. */
+const PROGRESS_FLAGS = ['--experimental-watch-progress-notify-interval', '--watch-progress-notify-interval'] as const;
+
 export type StartAssignment = RunAssignment | SeedAssignment;
 
 /** What a permit is spent under: a member ID, or a seed's token. Neither is ever used twice. */
@@ -52,11 +57,13 @@ export function targetOf({ cluster, ports }: AgentSettings, assignment: StartAss
   return { cluster, seat, volumeId, token, generation, memberId, url };
 }
 
+/** `version` is what the installed etcd says of itself: a host's own has no release in `software`. */
 export function argsFor(
   settings: AgentSettings,
   host: Host,
   assignment: StartAssignment,
   software: Software,
+  version: string,
 ): string[] {
   const { seat, address } = assignment;
   const { ports } = settings;
@@ -87,7 +94,7 @@ export function argsFor(
   // The last of a repeated flag wins, so extra flags outrank the defaults, and cannot undo the ones above.
   return [
     ...metrics,
-    ...defaultsFor(software),
+    ...defaultsFor(version, software.flags),
     crlFlag(host.state),
     ...software.flags,
     ...Object.entries(flags).map(([name, value]) => `--${name}=${value}`),
@@ -95,8 +102,13 @@ export function argsFor(
 }
 
 /** These are added at each start and stored in no marker, so they set off no rollout and no other agent inherits them. */
-function defaultsFor({ release }: Software): string[] {
-  return !release || release.version.startsWith('3.5.') ? [`--snapshot-count=${SNAPSHOT_COUNT}`] : [];
+export function defaultsFor(version: string, flags: readonly string[]): string[] {
+  const is35 = version.startsWith('3.5.');
+  const hasInterval = flags.some((flag) => PROGRESS_FLAGS.some((name) => flag.startsWith(`${name}=`)));
+  return [
+    ...(is35 ? [`--snapshot-count=${SNAPSHOT_COUNT}`] : []),
+    ...(hasInterval ? [] : [`${PROGRESS_FLAGS[is35 ? 0 : 1]}=${PROGRESS_INTERVAL}`]),
+  ];
 }
 
 export function isSameTarget(a: Target | undefined, b: Target): boolean {

@@ -7,8 +7,11 @@ import { parseAgentSettings } from '../cluster/model/settings.ts';
 import { systemClock } from '../common/system-clock.ts';
 import { serveHealth } from '../etcd/health.ts';
 import { createClientCheck, createLocalEtcd } from '../etcd/local.ts';
+import { readMetrics } from '../etcd/peer-activity.ts';
 import { connectShipper } from '../etcd/shipper-client.ts';
+import { readLoad } from '../host/load.ts';
 import { generateKey, requestFor } from '../pki/x509.ts';
+import { checkFlags } from '../restore/check-flags.ts';
 import { createInstaller } from '../restore/install.ts';
 import { findDamage } from '../restore/member-files.ts';
 import { createRestorer } from '../restore/restorer.ts';
@@ -17,6 +20,7 @@ import { readRootIdentity } from './credentials.ts';
 import { type Launch, readLaunch } from './guard.ts';
 import type { Host } from './ports.ts';
 import { RevokedWatch } from './revoked.ts';
+import { SignalMeter } from './signal-meter.ts';
 
 // The agent bundle's entry. Whoever starts it supplies the host adapter.
 
@@ -34,11 +38,25 @@ export async function startAgent(host: Host, settingsJson: string | undefined, s
     const tls = await readRootIdentity(host.state);
     return tls !== undefined && check(url, tls);
   };
+  // From the client port, since a user's flags may have moved or closed the metrics port.
+  const readOwnMetrics = async (url: string): Promise<string> => {
+    const tls = await readRootIdentity(host.state);
+    if (!tls) throw new Error('the host has no client certificate');
+    return readMetrics(url, tls, settings.timers.measureRead);
+  };
+  const meter = new SignalMeter(
+    { volatile: host.volatile, readLoad, readMetrics: readOwnMetrics, ...shared },
+    settings.timers,
+  );
+  // Not even the agent's end waits for it.
+  void meter.run(signal);
   const catalog = createArchive(settings);
   const ports = {
     host,
     install: createInstaller(host, catalog),
+    checkFlags,
     findDamage,
+    signals: () => meter.latest(),
     restorer: createRestorer(settings, catalog),
     agentStore: createAgentStore(settings, host.instanceId),
     local: createLocalEtcd(settings.timers.etcdProbe),

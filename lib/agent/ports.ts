@@ -1,6 +1,7 @@
 import type { Instructions } from '../cluster/model/assignment.ts';
 import type { LogEnd, Restored, RestoreJob, SalvageJob } from '../cluster/model/job.ts';
 import type { Report } from '../cluster/model/report.ts';
+import type { Signals } from '../cluster/model/signals.ts';
 import type { Release } from '../cluster/model/software.ts';
 import type { Space } from '../cluster/model/space.ts';
 import type { Clock, Log, TlsIdentity } from '../common/runtime.ts';
@@ -101,6 +102,8 @@ export interface JobContext {
   /** Where the seat's volume is mounted. */
   readonly volume: string;
   readonly tools: string;
+  /** The release of the tools or, in a salvage, that of the member. */
+  readonly etcdVersion?: string;
   /** etcd's flags for serving clients with this host's certificate. */
   readonly serverFlags: Readonly<Record<string, string>>;
   readonly identity: TlsIdentity;
@@ -131,8 +134,12 @@ export interface Installed {
 export interface AgentPorts {
   /** Fetches the release unless it is there, and runs it once. Given none, it finds the host's own. */
   install(release: Release | undefined): Promise<Installed>;
+  /** Why that etcd would not start with these flags, if it would not. It throws if that cannot be told. */
+  checkFlags?(installed: Installed, flags: string[]): Promise<string | undefined>;
   /** Why etcd of this version cannot run on a `member` folder, if its files are the reason. */
   findDamage(member: string, version: string, signal: AbortSignal): Promise<string | undefined>;
+  /** The last measurement, at once. */
+  signals(): Signals | undefined;
   readonly restorer: Restorer;
   readonly host: Host;
   readonly agentStore: AgentStore;

@@ -1,7 +1,8 @@
 import type { Report } from '../cluster/model/report.ts';
-import { type Release, releaseId } from '../cluster/model/software.ts';
+import { type Release, releaseId, type Software } from '../cluster/model/software.ts';
 import type { Timers } from '../cluster/model/timers.ts';
 import { messageOf } from '../common/parse.ts';
+import { FlagCheck } from './flag-check.ts';
 import type { AgentPorts, Installed } from './ports.ts';
 
 const ERROR_LENGTH = 400;
@@ -18,11 +19,13 @@ interface Slot {
 export class ReleaseCache {
   readonly #ports: Pick<AgentPorts, 'install' | 'clock' | 'log'>;
   readonly #timers: Timers;
+  readonly #flags: FlagCheck;
   readonly #slots = new Map<string, Slot>();
 
-  constructor(ports: Pick<AgentPorts, 'install' | 'clock' | 'log'>, timers: Timers) {
+  constructor(ports: Pick<AgentPorts, 'install' | 'checkFlags' | 'clock' | 'log'>, timers: Timers) {
     this.#ports = ports;
     this.#timers = timers;
+    this.#flags = new FlagCheck(ports);
   }
 
   /** The release if it is installed. Otherwise its installation is set going. */
@@ -36,9 +39,11 @@ export class ReleaseCache {
     return `etcd${release ? ` ${release.version}` : ''} ${error ? `could not be installed: ${error}` : 'is being installed'}`;
   }
 
-  stateOf(release: Release | undefined): Report['prepared'] {
-    const { installed, error } = this.#slot(release);
-    return installed || error ? { release: releaseId(release), error } : undefined;
+  /** Nothing, until the release has failed to install, or has been asked about the flags. */
+  stateOf(software: Software): Report['prepared'] {
+    const { installed, error } = this.#slot(software.release);
+    const outcome = installed ? this.#flags.verdictOn(software, installed) : error ? { error } : undefined;
+    return outcome && { release: releaseId(software.release), ...outcome };
   }
 
   #slot(release: Release | undefined): Slot {

@@ -18,7 +18,7 @@ export function crlFlag(state: Files): string {
 }
 
 /** The serials that etcd refuses. Nothing, if it cannot read its list. */
-export async function readRevoked(state: Files, path = CRL_FILE): Promise<string[] | undefined> {
+export async function readRevoked(state: Files, path = CRL_FILE): Promise<readonly string[] | undefined> {
   return decodeCrl((await state.read(path, 'hex').catch(() => undefined)) ?? '');
 }
 

@@ -19,11 +19,12 @@ export async function listBackups(options: SourceOptions & { json?: boolean }): 
       : await withSource(options, ({ catalog }) => findRestorable(catalog, undefined));
   if (options.json) return sayJson({ backups, windows });
   if (backups.length === 0) return say('There are no backups.');
-  const rows = backups.map(({ id, generation, revision, takenAt, bytes, reason, damage, foreign }) => [
+  const rows = backups.map(({ id, generation, revision, takenAt, bytes, reason, damage, foreign, ...it }) => [
     ...[id, `${generation.number}${foreign ? ' (foreign)' : ''}`, `${revision}`, takenAt, formatSize(bytes)],
+    it.etcdVersion ?? it.clusterVersion ?? 'unknown',
     damage ? `DAMAGED: ${damage}` : reason,
   ]);
-  say(formatTable([['BACKUP', 'GENERATION', 'REVISION', 'TAKEN', 'SIZE', 'REASON'], ...rows]));
+  say(formatTable([['BACKUP', 'GENERATION', 'REVISION', 'TAKEN', 'SIZE', 'ETCD', 'REASON'], ...rows]));
   const stretches = windows
     .filter(({ fromTime, toTime }) => fromTime !== toTime)
     .map((it) => `  - ${describeWindow(it)}`);

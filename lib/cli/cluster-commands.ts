@@ -80,6 +80,7 @@ export function addClusterCommands(program: Command): void {
     .option('--copied-before <time>', 'ignore whatever s3://BUCKET/CLUSTER/ got from this time on')
     .option('--bare-db', "the file is a member's own member/snap/db, which has no hash")
     .option('--unfenced', 'go on even if members that are out of reach could still form a quorum')
+    .option('--skip-unread', 'let a reseed that is under way go on without the volumes that status names as unread')
     .option('--dry-run', 'change nothing, even with --confirm')
     .option('--confirm <name>', "the cluster's name, to go ahead")
     .option('--request-id <id>', 'a second run with the same ID reseeds nothing')

@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { HISTORY_LIMITS } from '../admin/limits.ts';
 import { discard, evacuate, pause, replace, resume, showPlan, skipBackup } from './control.ts';
+import { type DowngradeOptions, downgrade } from './downgrade.ts';
 import { type HistoryOptions, showHistory } from './history.ts';
 import { adminOf, type Named, onCluster } from './on-cluster.ts';
 
@@ -47,6 +48,12 @@ volume for a day. Without --confirm this lists it, and changes nothing. It needs
 Examples:
   etcd-warden discard
   etcd-warden discard seat-3f9a1 --confirm k8s`,
+  downgrade: `
+First deploy the earlier release as etcdVersion, which by itself changes no member. Without --confirm this checks
+that the downgrade can begin, and changes nothing. To call it off, deploy the later release again.
+
+Example:
+  etcd-warden downgrade 3.5.33 --confirm k8s`,
 };
 
 /** The commands that show the controller's decisions, or control it. */
@@ -94,6 +101,10 @@ export function addControlCommands(program: Command): void {
     .action(async (seat: string | undefined, options: Options<{ confirm?: string }>) =>
       discard(await adminOf(options), seat, options),
     );
+  command('downgrade', 'take the members back to the minor version of etcd before theirs')
+    .argument('<version>', 'the release that the stack names')
+    .option('--confirm <name>', "the cluster's name, to go ahead")
+    .action(async (version: string, options: DowngradeOptions) => downgrade(await adminOf(options), version, options));
 }
 
 function parseLimit(text: string): number {

@@ -6,7 +6,7 @@ import { note, print } from './output.ts';
 
 type Output = Named<{ readonly json?: boolean }>;
 
-function unconfirmed(line: string): void {
+export function unconfirmed(line: string): void {
   note(`warning: ${line}`);
   process.exitCode = EXIT.unconfirmed;
 }

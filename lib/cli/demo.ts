@@ -84,7 +84,7 @@ async function play(cluster: Deployment): Promise<void> {
       `The cluster is back from S3. Of ${writer.acknowledged.length + second.acknowledged.length} acknowledged writes it lost ` +
         `the last ${lost.writes} before the fault: ${seconds(lost.span)} of the ${lossWindowSeconds} s that it may.`,
     );
-    say('To try your own faults: npm run -s cli -- sandbox up');
+    say('To try your own faults: etcd-warden sandbox up, or in a clone: npm run -s cli -- sandbox up');
   } finally {
     await second.stop();
   }

@@ -12,7 +12,7 @@ setFlagsFromString('--heap-growing-percent=25');
 process.stdout.on('error', () => process.exit(0));
 
 try {
-  await import('../common/require-node.ts');
+  await import('./require-node.ts');
   const { createProgram } = await import('./program.ts');
   await createProgram(process.env).parseAsync();
 } catch (error) {

@@ -1,7 +1,7 @@
+import { checkConfirmation } from '../admin/confirmation.ts';
 import { BACKUP_ID } from '../backup/catalog.ts';
 import { word } from '../common/quote.ts';
 import { systemClock } from '../common/system-clock.ts';
-import { checkConfirmation } from '../undo/api.ts';
 import type { Order } from '../undo/order.ts';
 import { CutShortError, type Report, restorePrefix } from '../undo/restore-prefix.ts';
 import { withSource } from './backup-source.ts';
@@ -37,7 +37,7 @@ export async function restore(options: RestoreOptions): Promise<void> {
     throw new Error('Give the moment, with --to-time or --to-revision. "etcd-warden backup changes" helps to find it.');
   if (!create && !overwrite && !prune) throw new Error('With --no-create, give --overwrite or --prune.');
   const admin = await adminOf(options);
-  if (confirm !== undefined) checkConfirmation(confirm, cluster);
+  checkConfirmation(confirm, cluster);
 
   const commandOf = (order: Order): string => nextCommand(`restore ${flagsOf(order)} --confirm ${cluster}`, options);
   let again = '';

@@ -1,6 +1,8 @@
 import type { Reply } from '../admin/api.ts';
 import type { Expiry } from '../clients/api.ts';
+import { GIB } from '../cluster/model/space.ts';
 import type { Status } from '../cluster/status/status.ts';
+import type { WarningCode } from '../cluster/status/warnings.ts';
 import { formatList, formatSize, formatSpan, formatTable } from './format.ts';
 import { formatOutlook } from './reseed-progress.ts';
 
@@ -11,7 +13,8 @@ export function formatStatus(status: FullStatus, now: number): string {
   const health = healthy ? 'healthy' : `NOT healthy (quorum ${quorum})`;
   const age = ageSeconds === null ? '' : `, observed ${ageSeconds} s ago`;
   const closedZones = status.operations?.flatMap((operation) => operation.closedZones ?? []) ?? [];
-  const stopped = status.waits?.some(({ code }) => code === 'rollout-stopped');
+  const saidBelow =
+    status.waits?.some(({ code }) => code === 'rollout-stopped') || isWarnedOf(status, 'version-ignored');
   const facts = [
     spares.length > 0 && `Spares: ${spares.join(', ')}`,
     closedZones.length > 0 && `Zones closed to seats: ${closedZones.join(', ')}`,
@@ -22,7 +25,7 @@ export function formatStatus(status: FullStatus, now: number): string {
     formatExpiries(status.certificates, now),
     status.comparison?.problem && `The members' data could not be compared: ${status.comparison.problem}.`,
     alarms?.length && `etcd's alarms: ${alarms.join(', ')}`,
-    rollout && `Rollout (${rollout.state}): ${stopped ? 'see below.' : rollout.detail}`,
+    rollout && `Rollout (${rollout.state}): ${saidBelow ? 'see below.' : rollout.detail}`,
     formatRevocations(status),
     status.authorities &&
       status.authorities.phase !== 'steady' &&
@@ -33,12 +36,46 @@ export function formatStatus(status: FullStatus, now: number): string {
   return [
     `${cluster}: ${health}${paused ? ', PAUSED' : ''}, generation ${generation}${age}`,
     status.members.length > 0 && formatMembers(status),
+    formatSignals(status),
     facts.filter(Boolean).join('\n'),
     formatLastReseed(status),
+    formatWarnings(status),
     formatList('Waiting for:', waitingFor),
   ]
     .filter(Boolean)
     .join('\n\n');
+}
+
+/** A pause is a wait too, and is shown as that. */
+function formatWarnings({ warnings = [], waits = [] }: FullStatus): string {
+  const unsaid = warnings.filter(({ code }) => !waits.some((wait) => wait.code === code));
+  return formatList(
+    'Warnings:',
+    unsaid.map(({ reason }) => reason),
+  );
+}
+
+/** An admin function of the first release has no warnings, so the facts have to say it. */
+function isWarnedOf({ warnings = [] }: FullStatus, code: WarningCode): boolean {
+  return warnings.some((warning) => warning.code === code);
+}
+
+function formatSignals({ signals = [] }: Status): string | undefined {
+  if (signals.length === 0) return undefined;
+  const cell = (value: number | undefined, unit = ''): string => (value === undefined ? '-' : `${value}${unit}`);
+  return formatTable([
+    ['INSTANCE', 'SEAT', 'FSYNC P99', 'COMMIT P99', 'LEADER CHANGES', 'FAILED PROPOSALS', 'MEMORY', 'CPU'],
+    ...signals.map((it) => [
+      it.instanceId,
+      it.seat,
+      cell(it.walFsyncMs, ' ms'),
+      cell(it.backendCommitMs, ' ms'),
+      cell(it.leaderChanges),
+      cell(it.failedProposals),
+      cell(it.memoryUsedPercent, it.memoryBytes ? ` % of ${(it.memoryBytes / GIB).toFixed(1)} GiB` : ' %'),
+      cell(it.cpuUsedPercent, ' %'),
+    ]),
+  ]);
 }
 
 function formatVolumes({ volumes = [] }: Status): (string | false)[] {
@@ -54,13 +91,15 @@ function formatVolumes({ volumes = [] }: Status): (string | false)[] {
   ];
 }
 
-function formatBackup({ backup, restorableUntil }: Status, now: number): string | undefined {
+function formatBackup(status: FullStatus, now: number): string | undefined {
+  const { backup, restorableUntil } = status;
   if (!backup) return undefined;
   const { id, takenAt, problem } = backup;
   const aged = (time: string): string => `${time} (${formatSpan(now - Date.parse(time))} ago)`;
   const newest = id && takenAt ? `${id}, taken ${aged(takenAt)}` : 'none';
   const until = restorableUntil ? aged(restorableUntil) : 'unknown';
-  return `Newest backup: ${newest}\nRestorable until: ${until}${problem ? `\nBackups are FAILING: ${problem}.` : ''}`;
+  const failing = problem && !isWarnedOf(status, 'backup-stale') ? `\nBackups are FAILING: ${problem}.` : '';
+  return `Newest backup: ${newest}\nRestorable until: ${until}${failing}`;
 }
 
 function formatDrills({ drill, nextDrill }: FullStatus, now: number): string {
@@ -71,7 +110,6 @@ function formatDrills({ drill, nextDrill }: FullStatus, now: number): string {
     !drill && `Last drill: none${dueAt && !overdue ? `; the first is due at ${dueAt}` : ''}`,
     drill?.outcome === 'passed' && `Last drill: passed ${when}, restored in ${drill.restoreSeconds} s`,
     drill?.outcome === 'failed' && `Last drill: FAILED ${when}: ${drill.error}.`,
-    overdue && `A drill is OVERDUE: it was due at ${dueAt}.`,
     running ? `A drill is ${running}.` : postponed && `The drill is postponed: ${postponed}.`,
   ]
     .filter(Boolean)
@@ -97,10 +135,10 @@ function formatRevocations({ revocations }: FullStatus): string | undefined {
 
 function formatCopy({ copy }: FullStatus, now: number): string | undefined {
   if (!copy) return undefined;
-  const { bucket, copiedAt, complete, problem } = copy;
+  const { bucket, copiedAt, complete } = copy;
   const until = copiedAt ? `as of ${copiedAt} (${formatSpan(now - Date.parse(copiedAt))} ago)` : 'nothing yet';
   const rest = copiedAt && !complete ? '; older backups are on their way' : '';
-  return `Copy in s3://${bucket}: ${until}${rest}${problem ? `\nThe copy is FAILING: ${problem}.` : ''}`;
+  return `Copy in s3://${bucket}: ${until}${rest}`;
 }
 
 export function formatLastReseed({ lastReseed: last }: Status): string | undefined {

@@ -13,6 +13,11 @@ export interface StatusOptions {
   readonly check?: boolean;
 }
 
+/** A warning's sentence has figures that keep moving. */
+function gistOf(status: FullStatus): string {
+  return essenceOf({ ...status, warnings: status.warnings?.map(({ code, seats }) => [code, seats]) });
+}
+
 export async function showStatus(ask: () => Promise<FullStatus>, options: StatusOptions): Promise<void> {
   const format = (status: FullStatus): string =>
     options.json ? JSON.stringify(status, null, options.watch ? 0 : 2) : formatStatus(status, Date.now());
@@ -20,12 +25,12 @@ export async function showStatus(ask: () => Promise<FullStatus>, options: Status
   const first = await ask();
   say(format(first));
   if (options.check && !first.healthy) process.exitCode = first.quorum === 'held' ? EXIT.degraded : EXIT.noQuorum;
-  let shown = essenceOf(first);
+  let shown = gistOf(first);
   while (options.watch) {
     await setTimeout(WATCH_INTERVAL);
     // A watch outlasts a failure, since that is when it is wanted most.
     const status = await ask().catch(messageOf);
-    const next = typeof status === 'string' ? status : essenceOf(status);
+    const next = typeof status === 'string' ? status : gistOf(status);
     if (next === shown) continue;
     shown = next;
     if (typeof status === 'string') sayError(status);

@@ -1,4 +1,5 @@
 import { X509Certificate } from 'node:crypto';
+import { checkConfirmation } from '../admin/confirmation.ts';
 import { type Authorities, type Authority, authorityId, isUsers, newestOf } from '../cluster/model/authorities.ts';
 import { commandFor } from '../cluster/model/controls.ts';
 import { stageAt } from '../cluster/model/rotation.ts';
@@ -25,7 +26,7 @@ export async function rotate(
   ports: ClientPorts,
   { confirm }: Order<'rotate'>,
 ): Promise<ClientReply<'rotate'>> {
-  const confirmed = isConfirmed(settings, confirm);
+  const confirmed = checkConfirmation(confirm, settings.cluster);
   let authorities = await read(ports);
   const { phase } = stageAt(authorities.step ?? 0);
   if (confirmed && phase === 'steady') {
@@ -48,7 +49,7 @@ export async function retire(
   { confirm, force }: Order<'retire'>,
 ): Promise<ClientReply<'retire'>> {
   const { cluster } = settings;
-  const confirmed = isConfirmed(settings, confirm);
+  const confirmed = checkConfirmation(confirm, settings.cluster);
   let authorities = await read(ports);
   const { step, phase } = stageAt(authorities.step ?? 0);
   if (confirmed && (step === 0 || phase === 'trusting')) {
@@ -66,11 +67,6 @@ export async function retire(
     authorities = await ports.authorities.advance(authorities);
   }
   return answer(settings, ports, authorities, confirmed);
-}
-
-function isConfirmed({ cluster }: Settings, confirm: string | undefined): boolean {
-  if (confirm === undefined || confirm === cluster) return confirm === cluster;
-  throw new Error(`The confirmation "${confirm}" is not this cluster's name, ${cluster}. Nothing was changed`);
 }
 
 async function read({ authorities }: ClientPorts): Promise<Authorities> {

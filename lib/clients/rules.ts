@@ -8,6 +8,3 @@ export const DEFAULT_DAYS = 365;
 export const MOST_DAYS = 3650;
 /** A secret is renewed at half of its life, which must be well before the alarm. */
 export const LEAST_MANAGED_DAYS = 60;
-
-/** The alarm goes off below this. What renews itself does so with 30 days left, or more. */
-export const ALARM_DAYS = 21;

@@ -1,4 +1,5 @@
 import type { Settings } from '../cluster/model/settings.ts';
+import { ALARM_DAYS } from '../cluster/status/thresholds.ts';
 import { messageOf } from '../common/parse.ts';
 import type { Issued, Listed } from './api.ts';
 import { rank } from './clients.ts';
@@ -7,7 +8,7 @@ import { managedBy } from './managed.ts';
 import type { SurveyPorts } from './ports.ts';
 import { release } from './removal.ts';
 import { renew } from './renewal.ts';
-import { ALARM_DAYS, DAY } from './rules.ts';
+import { DAY } from './rules.ts';
 
 /** The days left to the certificate that expires first, if there is any. Those that raise the alarm are logged. */
 export async function survey(settings: Settings, ports: SurveyPorts): Promise<number | undefined> {

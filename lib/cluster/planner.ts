@@ -44,7 +44,10 @@ export function plan(
   const pause = pauseOf(view);
   const actions = pause ? withoutConflicts(proposed.filter(({ despitePause }) => despitePause)) : chosen;
   const waits = pause
-    ? [blocked('paused', describePause(view, pause)), ...blindSpots(view).map((it) => blocked('cannot-see', it))]
+    ? [
+        blocked('paused', describePause(settings.cluster, pause)),
+        ...blindSpots(view).map((it) => blocked('cannot-see', it)),
+      ]
     : pending;
 
   const record = actions.some(({ edit }) => edit) ? draftOf(view.record) : { ...view.record };

@@ -36,7 +36,8 @@ export type Call =
   | { kind: 'promote' | 'remove-member' | 'move-leader'; via: string; memberId: string }
   | { kind: 'compact'; via: string; revision: number }
   | { kind: 'disarm-corrupt'; via: string; memberIds: readonly string[] }
-  | { kind: 'defragment' | 'disarm'; via: string };
+  | { kind: 'enable-downgrade'; via: string; minor: string }
+  | { kind: 'defragment' | 'disarm' | 'cancel-downgrade'; via: string };
 
 /** The key comes from the agent. Every name comes from EC2 and the record. */
 export interface CertificateRequest {

@@ -1,6 +1,8 @@
 import { type ClusterRecord, partIdsOf } from '../cluster/model/record.ts';
 import { isReplacing } from '../cluster/model/reseed.ts';
-import { type Settings, urlOf } from '../cluster/model/settings.ts';
+import { type Settings, softwareOf, urlOf } from '../cluster/model/settings.ts';
+import { isSameMinor } from '../cluster/model/software.ts';
+import { isSettled } from '../cluster/status/status.ts';
 import { instanceZones } from '../cluster/view/instance-view.ts';
 import {
   allVisible,
@@ -165,7 +167,7 @@ async function listMachines(
 async function lookAtEtcd(
   settings: Settings,
   { etcd }: Ports,
-  { generation, seats, reseed }: ClusterRecord,
+  { generation, seats, reseed, status, lineup }: ClusterRecord,
   zones: Observation['zones'],
 ): Promise<Pick<Observation, 'probes' | 'unheard'>> {
   // What is being fenced has no say, and a member in a dark zone would cost each pass its deadline.
@@ -176,8 +178,9 @@ async function lookAtEtcd(
     ...Object.values(seats).flatMap(({ address, retired }) => (address && !retired ? address : [])),
     ...interfaces.filter(({ attachment }) => attachment).map(({ address }) => address),
   ]);
+  const idle = status && isSettled(status) && lineup && isSameMinor(lineup.base, softwareOf(settings));
   const answers = await Promise.all(
-    [...addresses].map(async (address) => [address, await etcd.probe(urlOf(address, port))] as const),
+    [...addresses].map(async (address) => [address, await etcd.probe(urlOf(address, port), !idle)] as const),
   );
   const probes = Object.fromEntries(answers);
 

@@ -70,7 +70,7 @@ export interface Store {
 
 export interface Etcd {
   /** Never fails: a member that gives no answer is `unreachable`. */
-  probe(url: string): Promise<Probe>;
+  probe(url: string, withVersions?: boolean): Promise<Probe>;
   /** Which of these members the leader, at this URL, does not hear from. */
   unheard(url: string, memberIds: readonly string[]): Promise<string[]>;
   perform(call: EtcdCall): Promise<void>;

@@ -4,7 +4,9 @@ import { Catalog } from '../backup/catalog.ts';
 import { download, inOrder } from '../backup/objects.ts';
 import { withForeignFile } from '../backup/snapshots/foreign.ts';
 import { publishSnapshot } from '../backup/snapshots/snapshot.ts';
+import { contentsOfFile } from '../backup/snapshots/snapshot-file.ts';
 import { ofGeneration } from '../cluster/model/backup.ts';
+import { describeTooNew, minorNeededBy } from '../cluster/model/data-versions.ts';
 import { IMPORTED } from '../cluster/model/generation.ts';
 import { areUnrelated, headOf } from '../cluster/model/lineage.ts';
 import type { Settings } from '../cluster/model/settings.ts';
@@ -74,13 +76,22 @@ export async function plantSeed(
     return;
   }
   if (!isFolderUrl(Url))
-    return withForeignFile(ports, { from: Url, name: Url, bare: BareDb }, (path) => publishSeed(catalog, clock, path));
+    return withForeignFile(ports, { from: Url, name: Url, bare: BareDb }, async (path) => {
+      await checkReadable(settings, path);
+      await publishSeed(catalog, clock, path);
+    });
   await withCopiedState(settings, ports, { from: Url }, async (path, { backup, revision, asOf, highest, notes }) => {
+    await checkReadable(settings, path);
     await catalog.addFloor(highest);
     await publishSeed(catalog, clock, path);
     log.info(`The initial seed is backup ${backup.id} in ${Url}, brought to revision ${revision} (${asOf}).`);
     for (const note of notes) log.warn(`${note}.`);
   });
+}
+
+async function checkReadable({ etcd }: Settings, path: string): Promise<void> {
+  const needs = etcd && minorNeededBy((await contentsOfFile(path)).versions, etcd.version);
+  if (needs) throw new Error(`initialSeed cannot be used: ${describeTooNew(needs, etcd.version)}`);
 }
 
 /** The file is a plain snapshot. */

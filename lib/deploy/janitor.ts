@@ -1,7 +1,9 @@
 import { partIdsOf } from '../cluster/model/record.ts';
 import type { Settings } from '../cluster/model/settings.ts';
+import { minorOf } from '../cluster/model/software.ts';
 import { messageOf } from '../common/parse.ts';
 import { TAGS } from '../stack/wiring.ts';
+import { checkFlags } from './flags.ts';
 import { inherit, plantSeed } from './inheritance.ts';
 import { isOwnArchive, mirror } from './mirror.ts';
 import { checkPlacement } from './placement.ts';
@@ -18,10 +20,11 @@ export async function janitor(
   const { type, properties, before } = change;
   if (type === 'Delete') return cleanUp(settings, ports, change);
 
-  const objection = before && objectionTo(before, properties);
+  const objection = before && (objectionTo(before, properties) ?? (await strandedRelease(ports, before, properties)));
   if (objection && !(await ports.isRollingBack(change.stackId))) throw new Error(objection);
   await checkPlacement(ports, change);
-  if (properties.Mirror) await mirror(ports, properties.Mirror);
+  await checkFlags(ports, change);
+  await mirror(ports, change);
   const noted = await adoptSecret(ports, change);
   await inheritRevocations(ports, change);
   const former = noted ?? properties.FormerBucket;
@@ -60,18 +63,30 @@ function describeForeign({ authoritySecret }: Settings, bucket: string): string 
 /** The controller judges a change of the version, since only it knows what the members run. */
 function objectionTo(before: JanitorProperties, after: JanitorProperties): string | undefined {
   // Without `Arch`, the stack is of a release whose volumes do not say what they ran, and which rolled nothing in place.
-  const [from, to] = [before, after].map(({ EtcdVersion }) => EtcdVersion.split('.', 2).join('.'));
+  const [from, to] = [before, after].map(({ EtcdVersion }) => minorOf(EtcdVersion));
   if (!before.Arch && from !== to) {
     return `etcd cannot go from ${before.EtcdVersion} to ${after.EtcdVersion} in the deploy that upgrades etcd-warden. Deploy that with etcdVersion ${before.EtcdVersion} first`;
   }
   // A member that moves to a new instance takes its release along, and needs an archive of it that runs there.
-  const own = [before, after].some(({ Mirror }) => Mirror && isOwnArchive(Mirror));
+  const own = [before, after].some(({ Mirror }) => Mirror && (isOwnArchive(Mirror) || Mirror.UsersHash));
   if (before.Arch && before.Arch !== after.Arch && (own || before.EtcdVersion !== after.EtcdVersion)) {
-    return `The instances can go from ${before.Arch} to ${after.Arch} only on a pinned etcdVersion that does not change in the same deploy`;
+    return `The instances can go from ${before.Arch} to ${after.Arch} only on a pinned etcdVersion that does not change in the same deploy, with no etcdSha256 before or after it. Deploy that first, or keep an ${before.Arch} instanceType`;
   }
   const dropped = before.Network.filter((id) => !after.Network.includes(id));
   if (dropped.length === 0) return undefined;
   return `The seats' network interfaces cannot leave ${dropped.join(', ')}. Deploy a second cluster, with initialSeed set to a backup of this one`;
+}
+
+/** The members may run another release than the stack names, as while an older version is ignored. */
+async function strandedRelease(
+  { store }: DeployPorts,
+  before: JanitorProperties,
+  { Arch, Mirror, EtcdVersion }: JanitorProperties,
+): Promise<string | undefined> {
+  if (!before.Arch || !Arch || before.Arch === Arch) return undefined;
+  const release = (await store.readRecord().catch(() => undefined))?.lineup?.base.release;
+  if (!release || release.archives[Arch] === Mirror?.Sha256) return undefined;
+  return `The instances cannot go from ${before.Arch} to ${Arch} until every member runs the pinned ${EtcdVersion}: the bucket would have no ${Arch} archive of the etcd ${release.version} that they run`;
 }
 
 /** Returns the bucket that the secret was last used with. Its tags are no reason to fail a deploy. */

@@ -1,9 +1,9 @@
 import { buffer } from 'node:stream/consumers';
 import { download } from '../backup/objects.ts';
 import { messageOf } from '../common/parse.ts';
-import { requireHash, TransientDownloadError } from '../stack/download.ts';
+import { HashError, requireHash, TransientDownloadError } from '../stack/download.ts';
 import type { Archive } from '../stack/releases.ts';
-import type { DeployPorts } from './ports.ts';
+import type { Change, DeployPorts } from './ports.ts';
 import type { JanitorProperties } from './resources.ts';
 
 const S3 = 's3://';
@@ -18,18 +18,29 @@ export function isOwnArchive({ Url }: Mirror): boolean {
 }
 
 /** Copies etcd's archive into the bucket. Earlier archives stay, since members run them until a rollout has reached them. */
-export async function mirror(ports: DeployPorts, from: Mirror): Promise<void> {
+export async function mirror(ports: DeployPorts, change: Change<JanitorProperties>): Promise<void> {
+  const from = change.properties.Mirror;
+  if (!from) return;
   const { objects } = ports.catalog;
   const key = ports.catalog.releaseKey(from.Sha256);
-  if ((await objects.sizeOf(key)) !== undefined) return;
-  const own = isOwnArchive(from);
-  const read = own ? readOwn : readUpstream;
+  const present = (await objects.sizeOf(key)) !== undefined;
+  // An etcdSha256 that was left as it was, beside a new etcdVersion, names an archive that is in the bucket.
+  const old = change.before?.Mirror;
+  const unproven = from.UsersHash && (from.Url !== old?.Url || from.Sha256 !== old.Sha256);
+  if (present && (!unproven || (await ports.isRollingBack(change.stackId)))) return;
+  const read = isOwnArchive(from) ? readOwn : readUpstream;
   const archive = await read(ports, { url: from.Url, sha256: from.Sha256 }).catch((error: unknown) => {
-    throw new Error(
-      `etcd could not be mirrored: ${messageOf(error)}${own ? '' : '. To bring your own, set etcdArchive'}`,
-    );
+    throw new Error(`etcd could not be mirrored: ${messageOf(error)}${adviceOn(error, from)}`);
   });
-  await objects.put(key, archive);
+  if (!present) await objects.put(key, archive);
+}
+
+function adviceOn(error: unknown, from: Mirror): string {
+  if (isOwnArchive(from)) return '';
+  if (!from.UsersHash || error instanceof TransientDownloadError) return '. To bring your own, set etcdArchive';
+  return error instanceof HashError
+    ? ". Set etcdSha256 to that file's line in the release's SHA256SUMS. If it is that already, do not trust the file"
+    : '. Check that etcdVersion has been released';
 }
 
 async function readUpstream(ports: DeployPorts, archive: Archive): Promise<Buffer> {

@@ -12,12 +12,13 @@ export const RESOURCE_TYPES = {
 
 export const janitorSchema = z.object({
   EtcdVersion: z.string(),
+  EtcdFlags: z.array(z.string()).optional(),
   Arch: z.string().optional(),
   Placement: z.object({ InstanceType: z.string(), Zones: z.array(z.string()) }).optional(),
   /** What `Tags.of` adds. CloudFormation has the stack's own tags. */
   TemplateTags: z.array(z.object({ key: z.string(), value: z.string() })).default([]),
-  /** Where etcd's archive comes from: upstream, or an `s3://` URL for the user's own. */
-  Mirror: z.object({ Url: z.string(), Sha256: z.string() }).optional(),
+  /** Where etcd's archive comes from: upstream, or an `s3://` URL for the user's own. `UsersHash`: from `etcdSha256`. */
+  Mirror: z.object({ Url: z.string(), Sha256: z.string(), UsersHash: z.stringbool().optional() }).optional(),
   Seed: z.object({ Url: z.string(), BareDb: z.stringbool() }).optional(),
   /** The bucket's name in stacks of the first release, whose secret does not say it. */
   FormerBucket: z.string(),

@@ -7,6 +7,8 @@ import type { Catalog } from '../backup/catalog.ts';
 import { withTree } from '../backup/database/file.ts';
 import { readLeases } from '../backup/database/leases.ts';
 import { rebuild } from '../backup/rebuild.ts';
+import { contentsOfFile } from '../backup/snapshots/snapshot-file.ts';
+import { describeTooNew, minorNeededBy } from '../cluster/model/data-versions.ts';
 import { DamageError, NoRoomError } from '../cluster/model/job.ts';
 import { type AgentSettings, MEMBER_TLS_NAME } from '../cluster/model/settings.ts';
 import { JOB_HEADROOM, megabytes } from '../cluster/model/space.ts';
@@ -76,7 +78,7 @@ export async function restoreAside(settings: AgentSettings, ports: BuildPorts, o
 async function restoreIn(
   { timers }: AgentSettings,
   { catalog, clock }: BuildPorts,
-  { backup, toRevision, compactTo: revision }: AsideOrder,
+  { backup, toRevision, compactTo: revision, release }: AsideOrder,
   scratch: string,
   context: JobContext,
 ): Promise<Restored> {
@@ -98,6 +100,9 @@ async function restoreIn(
   const { base, notes } = await rebuild(catalog, { backup, toRevision, path, signal, report });
   if (base)
     throw new DamageError(`it and the change log are from members that differed; a reseed would use ${base.id}`);
+  // etcd 3.5 would start on it, and the drill would pass a backup that a reseed refuses.
+  const needs = release && minorNeededBy((await contentsOfFile(path)).versions, release.version);
+  if (needs) throw new DrillFailure('too-new', describeTooNew(needs, release.version));
   requireRoom((await stat(path)).size);
   // A lease that ran out would delete its keys, and so change the hash.
   await suspendLeases(path, await withTree(path, 'r', readLeases));

@@ -27,13 +27,15 @@ export function createBackupSource(
       return connections.use(url, await identity(), (client) => changeAt(client, revision, timers.etcdCall));
     },
     async backUp({ url, clusterId }, occasion) {
-      return connections.use(url, await identity(), (client) =>
-        publishSnapshot(catalog, systemClock, occasion, streamSnapshot(client, timers.streamStall), async () => {
+      return connections.use(url, await identity(), async (client) => {
+        const { version: etcdVersion } = await client.maintenance.status().catch(rethrow);
+        const chunks = streamSnapshot(client, timers.streamStall);
+        return publishSnapshot(catalog, systemClock, { ...occasion, etcdVersion }, chunks, async () => {
           // The next generation takes over the same address, and a snapshot does not say whose it is.
           const { header } = await client.maintenance.status();
           if (toHex(header.cluster_id) !== clusterId) throw new Error('the cluster was reseeded during the snapshot');
-        }),
-      );
+        });
+      });
     },
     close() {
       connections.close();

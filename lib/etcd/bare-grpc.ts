@@ -8,7 +8,8 @@ const WINDOW = 4 * 1024 * 1024;
 
 /**
  * gRPC on Node's own HTTP/2, for the two calls that the shipper makes in bulk. The library hands over only whole
- * messages, however large, and costs several times the CPU and memory for each call.
+ * messages, however large, and costs several times the CPU and memory for each call. It also drops the fields that its
+ * proto lacks.
  */
 export class BareGrpc {
   readonly #url: string;

@@ -88,7 +88,7 @@ export function describeFailure(error: unknown): string {
 
 /** etcd's refusals share a few gRPC codes, so its own clients tell them apart by these fixed strings too. */
 const RACES =
-  /etcdserver: (unhealthy cluster|member not found|can only promote a learner|Peer URLs already exists|not leader)/;
+  /etcdserver: (unhealthy cluster|member not found|can only promote a learner|Peer URLs already exists|not leader|no inflight downgrade job)/;
 
 /** For `catch`: the same failure, in those words. */
 export function rethrow(cause: unknown): never {

@@ -5,25 +5,37 @@ import type { Probe } from '../cluster/view/observation.ts';
 import type { TlsIdentity } from '../common/runtime.ts';
 import { systemClock } from '../common/system-clock.ts';
 import type { Etcd, EtcdCall } from '../controller/ports.ts';
+import { BareGrpc } from './bare-grpc.ts';
 import { Connections, describeFailure, isTimeout, refusalOf, rethrow, toDecimal, toHex } from './connection.ts';
 import { findUnheard, readMetrics } from './peer-activity.ts';
+import { readVersions } from './versions.ts';
 
 const BUSY_SHARE = 1 / 3;
 
 /** The controller's etcd port. */
 export function createEtcd(identity: () => Promise<TlsIdentity>, timers: Timers): Etcd & { close(): void } {
   const connections = new Connections(timers.etcdProbe);
-  const probeOnce = (url: string): Promise<Probe> =>
+  const probeOnce = (url: string, withVersions: boolean): Promise<Probe> =>
     identity()
-      .then((tls) => connections.use(url, tls, probe))
+      .then((tls) =>
+        connections.use(url, tls, async (client): Promise<Probe> => {
+          const found = await probe(client);
+          if (!withVersions || found.kind !== 'voter') return found;
+          const bare = new BareGrpc(url, tls, timers.etcdProbe);
+          const versions = await readVersions(client, bare, found.vitals.version).finally(() => bare.close());
+          return { ...found, vitals: { ...found.vitals, versions } };
+        }),
+      )
       .catch((error: unknown) => ({ kind: 'unreachable', reason: describeFailure(error) }));
   return {
-    async probe(url) {
+    async probe(url, withVersions = false) {
       const before = performance.eventLoopUtilization();
-      const answer = await probeOnce(url);
+      const answer = await probeOnce(url, withVersions);
       // A cold function can spend the deadline on its own work, which says nothing about the member.
       const wasBusy = performance.eventLoopUtilization(before).active > timers.etcdProbe * BUSY_SHARE;
-      return wasBusy && (answer.kind === 'unreachable' || answer.kind === 'no-quorum') ? probeOnce(url) : answer;
+      return wasBusy && (answer.kind === 'unreachable' || answer.kind === 'no-quorum')
+        ? probeOnce(url, withVersions)
+        : answer;
     },
     async unheard(url, memberIds) {
       const tls = await identity();
@@ -82,9 +94,13 @@ function send(client: Etcd3, call: EtcdCall, options: { deadline: number }): Pro
       });
     case 'defragment':
       // etcd carries on past the deadline, and the controller must not wait for a large one.
-      return client.maintenance.defragment(options).catch((error: unknown) => {
-        if (!isTimeout(error)) throw error;
-      });
+      return client.maintenance.defragment(options).catch(unlessTimeout);
+    case 'enable-downgrade':
+      // etcd validates it first.
+      return client.maintenance.downgrade({ action: 'Enable', version: call.minor }, options);
+    case 'cancel-downgrade':
+      // etcd 3.5 carries it out, and never answers. The next look tells.
+      return client.maintenance.downgrade({ action: 'Cancel' }, options).catch(unlessTimeout);
     case 'disarm':
       return disarm(client, options);
     case 'disarm-corrupt':
@@ -94,6 +110,10 @@ function send(client: Etcd3, call: EtcdCall, options: { deadline: number }): Pro
         ),
       );
   }
+}
+
+function unlessTimeout(error: unknown): void {
+  if (!isTimeout(error)) throw error;
 }
 
 /** Each member that ran out of room has raised an alarm of its own. */

@@ -2,6 +2,7 @@ import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { compareVersions } from 'compare-versions';
 import { unless } from '../agent/folder.ts';
+import { withTree } from '../backup/database/file.ts';
 import { verifyFile } from '../backup/snapshots/snapshot-file.ts';
 import { DamageError } from '../cluster/model/job.ts';
 import { type Point, RaftLog } from './raft-log.ts';
@@ -9,7 +10,7 @@ import { crc32c, decodeMessage } from './wal.ts';
 
 /** From this release on, etcd is giving up its `.snap` files, so their absence proves nothing. */
 const SNAP_FILES_UNTIL = '3.7.0-0';
-/** From this release on, a crash may leave the database ahead of the log. */
+/** From this release on, a member may apply what its peers have stored, so a crash may leave its database ahead of its log. */
 const LOG_FIRST_UNTIL = '3.6.0-0';
 
 /**
@@ -25,19 +26,22 @@ export async function findDamage(member: string, version: string, signal: AbortS
   const needsFile = compareVersions(version, SNAP_FILES_UNTIL) < 0;
   const snapshots = needsFile ? await withSoundFile(member, log.snapshots) : log.snapshots;
   const from = Math.max(0, ...snapshots.map(({ index }) => index));
-  if (needsFile && from < log.start.index)
-    return `its write-ahead log begins after entry ${log.start.index}, and no sound .snap file leads there`;
+  if (from < log.start.index) {
+    const start = needsFile ? 'sound .snap file' : 'snapshot that it records';
+    return `its write-ahead log begins after entry ${log.start.index}, and no ${start} leads there`;
+  }
 
   try {
-    let applied = await indexOf(join(member, 'snap', 'db'), signal);
+    let database = join(member, 'snap', 'db');
+    let applied = await indexOf(database, signal);
     if (applied < from) {
-      const received = receivedDatabase(member, from);
-      if (!(await sizeOf(received)))
+      database = receivedDatabase(member, from);
+      if (!(await sizeOf(database)))
         return `its database ends at entry ${applied}, and its snapshot is of entry ${from}`;
-      applied = await indexOf(received, signal);
+      applied = await indexOf(database, signal);
     }
     // etcd stores an entry before it applies it. With this log, the member would go back on what it told the leader.
-    const behind = applied > last && compareVersions(version, LOG_FIRST_UNTIL) < 0;
+    const behind = applied > last && (compareVersions(version, LOG_FIRST_UNTIL) < 0 || (await isAlone(database)));
     return behind ? `its write-ahead log ends at entry ${last}, and its database at ${applied}` : undefined;
   } catch (error) {
     if (error instanceof DamageError) return `its database: ${error.message}`;
@@ -52,6 +56,11 @@ export function receivedDatabase(member: string, index: number): string {
 
 export async function sizeOf(path: string): Promise<number> {
   return (await stat(path).catch(unless('ENOENT', undefined)))?.size ?? 0;
+}
+
+/** Nobody sends such a member what its log lacks. etcd then ignores each new entry that the database seems to have. */
+async function isAlone(database: string): Promise<boolean> {
+  return (await withTree(database, 'r', (tree) => Array.fromAsync(tree.entries('members')))).length === 1;
 }
 
 /** In an empty file etcd makes a new database. */

@@ -10,9 +10,11 @@ import { readAccess, readContents } from '../backup/database/contents.ts';
 import { Editor } from '../backup/database/editor.ts';
 import { withTree } from '../backup/database/file.ts';
 import { type Leases, readLeases, writeLeases } from '../backup/database/leases.ts';
+import { dropDowngrade } from '../backup/database/stamps.ts';
 import { type Rebuilt, rebuild, saveTo } from '../backup/rebuild.ts';
 import { publishSnapshot, readSnapshot, withTrailer } from '../backup/snapshots/snapshot.ts';
-import type { Restored, RestoreJob } from '../cluster/model/job.ts';
+import { minorNeededBy } from '../cluster/model/data-versions.ts';
+import { type Restored, type RestoreJob, TooNewError } from '../cluster/model/job.ts';
 import { type AgentSettings, urlOf } from '../cluster/model/settings.ts';
 import { quotaOf } from '../cluster/model/software.ts';
 import type { Source } from '../cluster/model/source.ts';
@@ -44,11 +46,15 @@ export async function restore(
     jobContext.report('reading the source');
     const snapshot = join(scratch, 'snapshot.db');
     const { liveBytes: _, ...reach } = await fetchSource(settings, catalog, jobContext, source, snapshot);
-    const [{ lastEntry }, access, leases] = await withTree(snapshot, 'r', (tree) =>
+    const [{ lastEntry, versions }, access, leases] = await withTree(snapshot, 'r', (tree) =>
       Promise.all([readContents(tree), readAccess(tree), readLeases(tree)]),
     );
+    const { etcdVersion } = jobContext;
+    const needs = etcdVersion && minorNeededBy(versions, etcdVersion);
+    if (needs) throw new TooNewError(needs, etcdVersion);
     const notes = [...reach.notes, ...(await caveatsOf(catalog, source, access))];
     await suspendLeases(snapshot, leases);
+    await dropDowngrade(snapshot);
 
     jobContext.report('restoring the snapshot');
     const data = join(scratch, 'data');
@@ -72,7 +78,7 @@ export async function restore(
     const database = join(data, 'member', 'snap', 'db');
     await setLeases(database, leases);
     const chunks = withTrailer(createReadStream(database, { highWaterMark: 1 << 20, signal: jobContext.signal }));
-    const backup = await publishSnapshot(catalog, systemClock, { generation, reason: 'reseed' }, chunks);
+    const backup = await publishSnapshot(catalog, systemClock, { generation, reason: 'reseed', etcdVersion }, chunks);
     // This is the proof that the bump held, and that nothing has changed a key.
     if (backup.revision !== floor)
       throw new Error(`the restored data is at revision ${backup.revision}, and should be at ${floor}`);

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { MEMBER_FOLDER } from '../agent/disk.ts';
 import type { JobContext, Salvaged } from '../agent/ports.ts';
 import type { Catalog } from '../backup/catalog.ts';
+import { readStamps, writeStamps } from '../backup/database/stamps.ts';
 import { saveTo } from '../backup/rebuild.ts';
 import { publishSnapshot, readSnapshot, withTrailer } from '../backup/snapshots/snapshot.ts';
 import { contentsOfFile, verifyFile } from '../backup/snapshots/snapshot-file.ts';
@@ -11,7 +12,6 @@ import { DamageError, type SalvageJob } from '../cluster/model/job.ts';
 import type { AgentSettings } from '../cluster/model/settings.ts';
 import { messageOf } from '../common/parse.ts';
 import { systemClock } from '../common/system-clock.ts';
-import { streamSnapshot } from '../etcd/maintenance.ts';
 import { receivedDatabase, sizeOf } from './member-files.ts';
 import { runEtcdutl, ToolError, withPrivateEtcd } from './private-etcd.ts';
 import { RaftLog } from './raft-log.ts';
@@ -78,7 +78,7 @@ async function fromOwnDatabase(work: Work, { snapshots }: RaftLog): Promise<numb
     jobContext.log.warn(`Only the database of ${job.seat} is read: ${messageOf(error)}.`);
   }
   const applied = requests?.length === 0 ? commit : raftIndex;
-  await publish(work, withTrailer(createReadStream(database, { signal: jobContext.signal })), applied);
+  await publish(work, database, applied);
   return applied;
 }
 
@@ -122,24 +122,34 @@ function replayOnto(work: Work, backup: Manifest, to: number): Promise<number | 
 /** etcd itself applies the requests, as the only member of a new cluster whose log they are. */
 async function replay(work: Work, scratch: string, database: string, requests: Buffer[], to: number): Promise<void> {
   const { jobContext, settings } = work;
-  const { jobStep, streamStall } = settings.timers;
   jobContext.report('applying its log');
   const data = join(scratch, 'data');
   await runEtcdutl(jobContext, ['snapshot', 'restore', database, `--data-dir=${data}`, '--skip-hash-check']);
-  await (await RaftLog.read(join(data, 'member'), jobContext.signal)).append(requests);
-  await withPrivateEtcd(jobContext, jobStep, { 'data-dir': data }, (client) =>
-    publish(work, streamSnapshot(client, streamStall), to),
-  );
+  const log = await RaftLog.read(join(data, 'member'), jobContext.signal);
+  const last = log.end.index + requests.length;
+  await log.append(requests);
+  // It serves only once it has applied them all.
+  await withPrivateEtcd(jobContext, settings.timers.jobStep, { 'data-dir': data }, async () => undefined);
+  const result = join(data, 'member', 'snap', 'db');
+  if ((await contentsOfFile(result)).raftIndex < last) throw new Error('etcd ended before it had stored the whole log');
+  // Being alone, it raises the versions to its own. In an upgrade, the etcd that restores may be an earlier one.
+  await writeStamps(result, await readStamps(database));
+  await publish(work, result, to);
 }
 
-async function publish(
-  { catalog, jobContext, job }: Work,
-  chunks: AsyncIterable<Buffer>,
-  raftIndex: number,
-): Promise<void> {
+async function publish({ catalog, jobContext, job }: Work, database: string, raftIndex: number): Promise<void> {
   jobContext.report('publishing it');
+  const chunks = withTrailer(createReadStream(database, { highWaterMark: 1 << 20, signal: jobContext.signal }));
   const { generation, seat: survivor, differs } = job;
-  await publishSnapshot(catalog, systemClock, { generation, reason: 'survivor', survivor, differs, raftIndex }, chunks);
+  const occasion = {
+    generation,
+    reason: 'survivor',
+    survivor,
+    differs,
+    raftIndex,
+    etcdVersion: jobContext.etcdVersion,
+  };
+  await publishSnapshot(catalog, systemClock, occasion, chunks);
 }
 
 /** Each request is written to the log, and again to the database. */

@@ -8,6 +8,8 @@ const TRY_LATER = [403, 408, 429];
 /** A later try may succeed. */
 export class TransientDownloadError extends Error {}
 
+export class HashError extends Error {}
+
 /** The body, only if it has the expected hash. */
 export async function downloadPinned({ url, sha256 }: Archive): Promise<Buffer> {
   const failed =
@@ -29,6 +31,6 @@ export async function downloadPinned({ url, sha256 }: Archive): Promise<Buffer> 
 
 export function requireHash(bytes: Buffer, { url, sha256 }: Archive): Buffer {
   const actual = createHash('sha256').update(bytes).digest('hex');
-  if (actual !== sha256) throw new Error(`${url} has SHA-256 ${actual}, not the pinned ${sha256}`);
+  if (actual !== sha256) throw new HashError(`${url} has SHA-256 ${actual}, not the pinned ${sha256}`);
   return bytes;
 }

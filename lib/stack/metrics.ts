@@ -22,8 +22,12 @@ const UNITS: Partial<Record<MetricName, Unit>> = {
   VolumeUsedPercent: 'Percent',
   SetAsideBytes: 'Bytes',
   CertificateDaysLeft: 'None',
+  WalFsyncP99: 'Milliseconds',
+  BackendCommitP99: 'Milliseconds',
+  MemoryUsedPercent: 'Percent',
+  CpuUsedPercent: 'Percent',
 };
-type Unit = 'Count' | 'Bytes' | 'Percent' | 'Seconds' | 'None';
+type Unit = 'Count' | 'Bytes' | 'Percent' | 'Seconds' | 'Milliseconds' | 'None';
 
 export function unitOf(name: MetricName): Unit {
   return UNITS[name] ?? 'Count';

@@ -38,18 +38,37 @@ const PINNED: Readonly<Record<string, Readonly<Record<string, string>>>> = {
 
 export const PINNED_VERSIONS: readonly string[] = Object.keys(PINNED);
 
-/** The newest of the series that is tested. */
+export const SUPPORTED_MINORS: readonly string[] = ['3.5', '3.6', '3.7'];
+
+/** For a stack that names no version. It stays on 3.5 for good, so that no such stack changes its minor version by itself. */
 export const DEFAULT_VERSION = '3.5.33';
+
+/** For a new cluster: of the newest minor version that is both pinned and tested. */
+export const RECOMMENDED_VERSION = '3.6.14';
 
 export interface Archive {
   readonly url: string;
   readonly sha256: string;
 }
 
+export function archiveNameOf(version: string, arch: string): string {
+  return `etcd-v${version}-linux-${arch}.tar.gz`;
+}
+
+export function upstreamUrlOf(version: string, arch: string): string {
+  return `https://github.com/etcd-io/etcd/releases/download/v${version}/${archiveNameOf(version, arch)}`;
+}
+
 export function releaseOf(version: string, arch: string): Archive | undefined {
   const sha256 = PINNED[version]?.[arch];
-  const url = `https://github.com/etcd-io/etcd/releases/download/v${version}/etcd-v${version}-linux-${arch}.tar.gz`;
-  return sha256 ? { url, sha256 } : undefined;
+  return sha256 ? { url: upstreamUrlOf(version, arch), sha256 } : undefined;
+}
+
+/** The name of the pinned archive that has this hash. */
+export function pinnedArchiveWith(sha256: string): string | undefined {
+  return Object.entries(PINNED).flatMap(([version, archives]) =>
+    Object.keys(archives).flatMap((arch) => (archives[arch] === sha256 ? archiveNameOf(version, arch) : [])),
+  )[0];
 }
 
 /** With the hashes for every architecture, so that a change of the instance type is no change of the release. */

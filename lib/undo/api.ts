@@ -100,8 +100,3 @@ export const UNDO_REPLIES = {
 };
 export type UndoAction = keyof typeof UNDO_REPLIES;
 export type UndoReply<A extends UndoAction> = z.output<(typeof UNDO_REPLIES)[A]>;
-
-export function checkConfirmation(confirm: string, cluster: string): void {
-  if (confirm !== cluster)
-    throw new Error(`The confirmation "${confirm}" is not this cluster's name, ${cluster}. Nothing was changed`);
-}

@@ -1,11 +1,12 @@
 import * as z from 'zod';
+import { checkConfirmation } from '../admin/confirmation.ts';
 import type { Catalog } from '../backup/catalog.ts';
 import type { Manifest } from '../cluster/model/backup.ts';
 import type { Settings } from '../cluster/model/settings.ts';
 import { parseJson } from '../common/parse.ts';
 import type { Clock } from '../common/runtime.ts';
 import type { Store } from '../controller/ports.ts';
-import { checkConfirmation, type JournalPayload, type UndoReply } from './api.ts';
+import type { JournalPayload, UndoReply } from './api.ts';
 import { openReceipts } from './receipts.ts';
 
 // A restore that was cut short goes on against the backup that it began with, so that one command undoes all of it.

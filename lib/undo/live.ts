@@ -1,7 +1,8 @@
+import { checkConfirmation } from '../admin/confirmation.ts';
 import { LiveCluster, type OpenRecord } from '../backup/live-cluster.ts';
 import { type Settings, softwareOf } from '../cluster/model/settings.ts';
 import { quotaOf } from '../cluster/model/software.ts';
-import { checkConfirmation, type LivePayload, type Space, type UndoReply, type Write } from './api.ts';
+import type { LivePayload, Space, UndoReply, Write } from './api.ts';
 import type { GuardedWrite, LiveMember, LivePorts } from './ports.ts';
 import { describeShortage, growthOf } from './space.ts';
 import { Writer } from './writer.ts';

@@ -1,11 +1,12 @@
 import { hash } from 'node:crypto';
 import * as z from 'zod';
+import { checkConfirmation } from '../admin/confirmation.ts';
 import type { Catalog } from '../backup/catalog.ts';
 import type { Settings } from '../cluster/model/settings.ts';
 import { parseJson } from '../common/parse.ts';
 import { randomHex } from '../common/random.ts';
 import type { Clock } from '../common/runtime.ts';
-import { checkConfirmation, type ReceiptsPayload, type UndoReply, type Write, type WritePayload } from './api.ts';
+import type { ReceiptsPayload, UndoReply, Write, WritePayload } from './api.ts';
 
 // etcd does not record who wrote. So admin notes in the bucket what each call is about to write, and afterwards the
 // revisions that it made. That holds if the CLI is killed. A call with only the first note may have made any of its writes.

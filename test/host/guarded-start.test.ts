@@ -19,7 +19,7 @@ import { startCommand } from './commands.ts';
 import { machine, OTHER_VOLUME, sh, VOLUME } from './machine.ts';
 
 const ADDRESS = '127.0.0.1';
-const { folder: tools } = await findEtcd(process.env, console.log);
+const { folder: tools, version } = await findEtcd(process.env, console.log);
 
 async function freePorts() {
   const servers = [1, 2, 3].map(() => createServer().listen(0, ADDRESS));
@@ -47,7 +47,7 @@ async function seed() {
   const launch = {
     ...targetOf(settings, assignment),
     tools: paths.releases,
-    args: argsFor(settings, host, assignment, software),
+    args: argsFor(settings, host, assignment, software, version),
   };
   const marker = markerFor(settings, assignment, software);
 

@@ -22,7 +22,7 @@ function withClients(props, clients) {
 
 test('authentication goes on after every client has its user, and before what waits for the cluster', () => {
   const clients = { api: { prefixes: ['/registry/'] }, plain: {}, root: {} };
-  const { stack, cluster, warnings } = withClients({ authentication: true }, clients);
+  const { stack, cluster, warnings } = withClients({ etcdVersion: '3.5.33', authentication: true }, clients);
   new Topic(stack, 'Consumer').node.addDependency(cluster.ready);
   const template = Template.fromStack(stack).toJSON();
   const [id] = idsOf(template, 'Custom::EtcdWardenAuthentication');

@@ -27,8 +27,12 @@ const settingsIn = (template) =>
         .ETCD_WARDEN_SETTINGS,
     ),
   );
-const warningsOf = (...clusters) =>
-  Annotations.fromStack(stackWith(...clusters))
+const named = (props) => (stack, vpc) => ({
+  etcdVersion: '3.6.14',
+  ...(typeof props === 'function' ? props(stack, vpc) : props),
+});
+const warningsOf = (props) =>
+  Annotations.fromStack(stackWith(named(props)))
     .findWarning('*', Match.anyValue())
     .map(({ entry }) => entry.data);
 
@@ -368,7 +372,18 @@ test.each([
   [{ etcdFlags: ['--quota-backend-bytes=8589934592'] }, [/20 GiB is too small .* of 8 GiB.*sizeGiB to 27 or more/]],
   [{ etcdFlags: ['--quota-backend-bytes=8589934592'], volume: { sizeGiB: 27 } }, []],
   [{ etcdFlags: ['--quota-backend-bytes=-1'] }, [/turns the quota off/]],
-  [{ etcdVersion: '3.6.14' }, [/3.6 .* not been tested/]],
+  [{ etcdVersion: undefined }, [/etcdVersion is not set.*exists, set etcdVersion to 3.5.33.*new cluster.* 3.6.14/]],
+  [{ etcdVersion: '3.5.19', etcdSha256: 'a'.repeat(64) }, [/3.5.19 does not write a learner's promotion.*Use 3.5.20/]],
+  [{ etcdVersion: '3.5.20', etcdSha256: 'a'.repeat(64) }, []],
+  [{ etcdFlags: ['--log-outputs=/var/log/etcd.log'] }, [/Remove from etcdFlags: --log-outputs takes etcd's log/]],
+  [
+    { etcdVersion: '3.6.12', etcdFlags: ['--listen-client-http-urls=https://0.0.0.0:2383'] },
+    [/Remove from etcdFlags: --listen-client-http-urls/, /Revoking a client has no effect.*before 3.6.13/],
+  ],
+  [
+    { etcdVersion: '3.7.4', etcdSha256: 'a'.repeat(64), etcdFlags: ['--experimental-corrupt-check-time=1h'] },
+    [/etcd 3.7.4 has no --experimental-corrupt-check-time \(use --corrupt-check-time=1h\)/],
+  ],
   [
     (stack) => ({
       vpc: new Vpc(stack, 'Closed', { subnetConfiguration: [{ name: 'a', subnetType: SubnetType.PRIVATE_ISOLATED }] }),
@@ -412,7 +427,7 @@ test.each([
   [{ monitoring: { omitAlarms: ['Quorum'] } }, /monitoring is not valid at omitAlarms.*QuorumLost/],
   [{ monitoring: { alarmTopic: 'arn:aws:sns:eu-west-1:123456789012:t' } }, /monitoring is not valid at alarmTopic/],
   [{ monitoring: { logRetention: 2 } }, /monitoring is not valid at logRetention/],
-  [{ etcdVersion: '3.4.16' }, /etcdVersion must be one of 3.5.30/],
+  [{ etcdVersion: '3.4.16' }, /etcdVersion must be a release of one of 3.5, 3.6, 3.7/],
   [(stack) => ({ etcdVersion: '3.5.30', etcdArchive: archive(stack) }), /etcdVersion or etcdArchive, not both/],
   [(stack) => ({ etcdArchive: archive(stack, { sha256: 'abc' }) }), /etcdArchive is not valid at sha256/],
   [(stack) => ({ etcdArchive: archive(stack, { version: '3.5.9' }) }), /etcdArchive is not valid at version/],

@@ -13,7 +13,7 @@ const warningsOf = (stack) =>
     .map(({ entry }) => entry.data);
 
 test('settings that cannot fit in the environment are refused, and those that may not get a warning', () => {
-  const withFlag = (value) => stackWith({ etcdFlags: [`--cipher-suites=${value}`] });
+  const withFlag = (value) => stackWith({ etcdVersion: '3.6.14', etcdFlags: [`--cipher-suites=${value}`] });
   expect(warningsOf(withFlag('x'.repeat(2500)))).toEqual([
     expect.stringMatching(/environment may have up to \d+ bytes, and Lambda takes 4096.*etcdFlags or dnsNames/),
   ]);
@@ -49,7 +49,7 @@ test("a security group's text that EC2 would refuse is named, whether it comes f
 });
 
 test('tags reach the group and the janitor, and more than a volume has room for get a warning', () => {
-  const stack = stackWith({});
+  const stack = stackWith({ etcdVersion: '3.6.14' });
   for (let index = 10; index < 55; index += 1) Tags.of(stack.node.findChild('Etcd0')).add(`tag${index}`, 'x');
   const template = Template.fromStack(stack);
   template.hasResourceProperties('AWS::AutoScaling::AutoScalingGroup', {

@@ -27,7 +27,7 @@ export function emittedIn(entries) {
 }
 
 /** What an alarm reads, each with its name in the alarm's expression. */
-function inputsOf(alarm) {
+export function inputsOf(alarm) {
   if (!alarm.Metrics) return [{ id: idIn(alarm), name: 'value', statistic: alarm.Statistic }];
   return alarm.Metrics.filter(({ MetricStat }) => MetricStat).map(({ Id, MetricStat }) => ({
     id: idIn(MetricStat.Metric),
@@ -49,12 +49,12 @@ export function metricsReadBy(stack) {
   return [...alarmsOf(stack).flatMap(inputsOf), ...graphed];
 }
 
-/** The alarms for which a period with just these values would breach. Their expressions are plain arithmetic. */
+/** The alarms for which a period with just these values would breach. A missing value breaches nothing. Their expressions are plain arithmetic. */
 export function breaching(stack, emitted) {
   const breaches = (alarm) => {
     const inputs = inputsOf(alarm);
     const expression = alarm.Metrics?.find(({ Expression }) => Expression).Expression ?? 'value';
-    const values = inputs.map(({ id, statistic }) => (statistic === 'SampleCount' ? 1 : emitted.get(id).value));
+    const values = inputs.map(({ id, statistic }) => (statistic === 'SampleCount' ? 1 : emitted.get(id)?.value));
     const value = new Function(...inputs.map(({ name }) => name), `return ${expression}`)(...values);
     return { LessThanThreshold: value < alarm.Threshold, GreaterThanOrEqualToThreshold: value >= alarm.Threshold }[
       alarm.ComparisonOperator

@@ -17,7 +17,7 @@ const read = (path) => readFileSync(join(packageRoot(), path), 'utf8');
 
 test('each alarm points to its own section of the runbooks, which the package ships', () => {
   const alarms = alarmsIn(templateOf());
-  expect(alarms).toHaveLength(16);
+  expect(alarms).toHaveLength(18);
   for (const alarm of alarms) {
     const [, path, anchor] = /(\S+\.md)#(\w+)$/.exec(alarm.AlarmDescription);
     expect(anchor).toBe(nameOf(alarm).toLowerCase());
@@ -64,6 +64,8 @@ test('each bad value breaches its own alarm, and a scale to zero excuses only wh
     ['QuotaNearlyFull', 'QuotaUsedPercent', 79, 80],
     ['NoSpace', 'NoSpace', 0, 1],
     ['VolumeNearlyFull', 'VolumeUsedPercent', 79, 80],
+    ['SlowDisk', 'SlowDisk', 0, 1],
+    ['LowMemory', 'MemoryUsedPercent', 89, 90],
     ['CertificateExpiry', 'CertificateDaysLeft', 21, 20],
     ['LongPause', 'Paused', 0, 1],
     ['RolloutHalted', 'RolloutHalted', 0, 1],
@@ -80,9 +82,11 @@ test('each bad value breaches its own alarm, and a scale to zero excuses only wh
     'CertificateExpiry',
     'Diverged',
     'LongPause',
+    'LowMemory',
     'NoSpace',
     'QuotaNearlyFull',
     'Reseeded',
+    'SlowDisk',
     'VolumeNearlyFull',
   ]);
 });
@@ -92,7 +96,7 @@ test.each([
   ['two zones', (_, vpc) => ({ vpcSubnets: { subnets: vpc.privateSubnets.slice(1) } })],
 ])('with %s, a majority in one zone is no alarm', (_, props) => {
   const names = alarmsIn(templateOf(props)).map(nameOf);
-  expect([names.length, names.includes('ZoneMajority')]).toEqual([15, false]);
+  expect([names.length, names.includes('ZoneMajority')]).toEqual([17, false]);
 });
 
 test("the topic can be the user's, and alarms and the dashboard can be left out", () => {
@@ -106,7 +110,7 @@ test("the topic can be the user's, and alarms and the dashboard can be left out"
     },
   }));
   for (const type of ['AWS::SNS::Topic', 'AWS::CloudWatch::Dashboard']) template.resourceCountIs(type, 0);
-  expect(alarmsIn(template).map(({ AlarmActions }) => AlarmActions)).toEqual(Array(15).fill([arn]));
+  expect(alarmsIn(template).map(({ AlarmActions }) => AlarmActions)).toEqual(Array(17).fill([arn]));
   expect(alarmsIn(template).map(nameOf)).not.toContain('LongPause');
   expect(propertiesOf(template, 'AWS::Logs::LogGroup')).toEqual(Array(2).fill({ RetentionInDays: 7 }));
 });

@@ -12,6 +12,7 @@ import { serveAccess } from '../../lib/access/admin.ts';
 import { certify } from '../../lib/access/certify.ts';
 import { declaredIn } from '../../lib/access/declaration.ts';
 import { keepAccessInStep, serveAccessOrder } from '../../lib/access/live.ts';
+import { kubernetesWarnings } from '../../lib/access/scope.ts';
 import { entryFor } from '../../lib/clients/clients.ts';
 import { DAY } from '../../lib/clients/rules.ts';
 import { createAuthMembers } from '../../lib/etcd/auth-members.ts';
@@ -367,6 +368,15 @@ test('the release is warned of exactly if it lets a watch run past the prefix', 
   const fromKey = { key: Buffer.from('/a/'), range_end: Buffer.from([0]), start_revision: header.revision };
   stream.write({ create_request: fromKey });
   expect(/can watch every key/.test(shop.notes)).toBe(await leaks);
+});
+
+test('the release is warned of exactly if it refuses Status to a confined client', async () => {
+  const shop = await issue('shop', { prefixes: ['/a/'] });
+  await enable();
+  const { version } = await lone.client.maintenance.status();
+  const answer = await shop.etcd.maintenance.status().catch(({ message }) => message);
+  const warned = kubernetesWarnings(version, true).length > 0;
+  expect(answer).toEqual(warned ? expect.stringContaining(DENIED) : expect.objectContaining({ version }));
 });
 
 test.each(['stay', 'are removed at once'])('a handover outlives a reseed, if the old roles %s', async (oldRoles) => {

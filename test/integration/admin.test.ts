@@ -271,6 +271,28 @@ test('a repeated invocation is one request: at once, while it runs, and soon aft
   expect(await stored()).toMatchObject({ id: 'again', replaces: 2 });
 });
 
+test('a forced reseed that waits for a volume goes on with skipUnread, and not by a mere repetition', async () => {
+  const { observe, reseed, stored } = await openAdmin();
+  const ask = async (fields) => (await reseed({ confirm: 'test', ...fields })).reseed;
+  const waitFor = (id, volumes) => {
+    const reseeding = { id, forced: true, replaces: 1, unfenced: false, phase: 'fencing', failures: 0, volumes };
+    observe({ lastRequest: id, reseed: { ...reseeding, rejected: [], outOfReach: [], notes: [] } });
+  };
+  await ask({ requestId: 'first' });
+  expect(await stored()).toMatchObject({ passOver: [] });
+
+  waitFor('first', { 'vol-a': 'stuck', 'vol-b': 'read' });
+  expect(await ask({ requestId: 'watch' })).toMatchObject({ state: 'repeated' });
+  const notes = [expect.stringContaining('Volume vol-a is passed over')];
+  expect(await ask({ requestId: 'skip', skipUnread: true })).toMatchObject({ state: 'accepted', notes });
+  expect(await ask({ requestId: 'twice', skipUnread: true })).toMatchObject({ state: 'repeated' });
+  expect(await stored()).toMatchObject({ id: 'skip', passOver: ['vol-a'] });
+
+  waitFor('skip', { 'vol-a': 'waived', 'vol-c': 'stuck' });
+  expect(await ask({ requestId: 'more', skipUnread: true })).toMatchObject({ state: 'accepted' });
+  expect(await stored()).toMatchObject({ id: 'more', passOver: ['vol-c'] });
+});
+
 test('a damaged note stops nothing unless it may be all that is known of the newest generation', async () => {
   const { story } = await openAdmin();
   story.find(/generations\/1-/)[0].body = Buffer.from('garbage');

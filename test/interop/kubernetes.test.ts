@@ -6,6 +6,7 @@ import { moved, startCluster } from '../support/sandbox.ts';
 import { scratch } from '../support/scratch.ts';
 import { Informer } from './informer.ts';
 import { ApiServer } from './kube-apiserver.ts';
+import { followKubeadmGuide } from './kubeadm.ts';
 
 const MAPS = '/api/v1/namespaces/default/configmaps';
 const EVENTUALLY = { timeout: 120_000, interval: 250 };
@@ -63,9 +64,7 @@ test('one kube-apiserver outlives an undone deletion, the loss of all instances,
   const cluster = await startCluster();
   await cluster.writer.stop();
   const folder = scratch();
-  const flags = outputOf(await cluster.cli('certs', 'kubernetes', '--format', 'kube-apiserver', '--out', folder));
-  expect(flags).toMatch(/^--etcd-servers=https:\/\/localhost:\d+$/m);
-  const api = await ApiServer.start(folder, flags.trim().split('\n'));
+  const api = await ApiServer.start(folder, await followKubeadmGuide(cluster, folder));
   const informer = new Informer(api, MAPS);
 
   // A request that fails while the API server reconnects may have been carried out.

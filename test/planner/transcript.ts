@@ -75,6 +75,10 @@ const COMMANDS = {
     };
     world.bucket.backups.unshift(world.backups.newest);
   },
+  /** An operator confirms the downgrade that the record offers. */
+  downgrade(world) {
+    world.controls.downgrade = world.record.lineup.downgrade.id;
+  },
   request(world, id, fields) {
     world.request = { format: 1, id, replaces: 1, at: world.now, unfenced: false, ...fields };
   },

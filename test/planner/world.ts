@@ -23,7 +23,7 @@ export class World {
   members = {};
   leader = 'm-a';
   targets = {};
-  etcd = { alarms: [], accused: [] };
+  etcd = { alarms: [], accused: [], versions: undefined };
   controls = { format: 1, stamp: '', replace: [] };
   backups = { format: 1, stamp: '' };
   bucket = { generations: [], backups: [] };
@@ -139,7 +139,8 @@ export class World {
   #runAgent({ agent, life, report }, assignment, certificates) {
     if (agent === 'silent' || life === 'dead') return;
     report.beat = agent === 'undated' ? undefined : (report.beat ?? 0) + 1;
-    report.prepared = { release: releaseId(this.settings.etcd) };
+    // One that names flags is the transcript's own.
+    if (!report.prepared?.flags) report.prepared = { release: releaseId(this.settings.etcd) };
     if (agent === 'alive' && certificates) {
       const installed = trustOf(certificates);
       report.trust = { running: installed, ...report.trust, installed, step: certificates.step };
@@ -203,6 +204,8 @@ export class World {
       if (volume.refuses) return { code: volume.refuses, error: `ModifyVolume failed: ${volume.refuses}` };
       volume.spec = { ...volume.spec, ...call.to };
     }
+    if (call.kind === 'enable-downgrade' || call.kind === 'cancel-downgrade')
+      this.etcd.versions = { ...this.etcd.versions, downgrading: call.kind === 'enable-downgrade' };
     if (call.kind === 'move-leader') this.leader = call.memberId;
     if (call.kind === 'remove-member') delete this.members[call.memberId];
     if (call.kind === 'promote') this.members[call.memberId].learner = false;

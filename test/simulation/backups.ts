@@ -2,7 +2,8 @@ import { Catalog } from '../../lib/backup/catalog.ts';
 import { sealSegment } from '../../lib/backup/change-log/segment.ts';
 import { runBackup } from '../../lib/backup/run-backup.ts';
 import { ofGeneration } from '../../lib/cluster/model/backup.ts';
-import { DamageError } from '../../lib/cluster/model/job.ts';
+import { minorNeededBy } from '../../lib/cluster/model/data-versions.ts';
+import { DamageError, TooNewError } from '../../lib/cluster/model/job.ts';
 import { memoryObjects } from '../support/memory-objects.ts';
 import { DB, WAL } from './etcd-model.ts';
 
@@ -28,6 +29,8 @@ export class SimBackups {
   duration = 500;
   /** The size of the database that a restore leaves. */
   restoredBytes = GOOD.length;
+  /** Backups name their versions, so an earlier etcd refuses them. No schedule's operator would know what to deploy. */
+  versioned = false;
   #sim;
   objects;
   /** For what the simulation itself reads and writes. */
@@ -82,7 +85,7 @@ export class SimBackups {
         await sim.clock.sleep(this.duration);
         if (serving(url).clusterId !== clusterId) throw new Error('another cluster');
         if (sim.etcd.reach(url).data.badPage) throw new DamageError('its page 7 is damaged');
-        return this.#publish(catalog, occasion, revision);
+        return this.#publish(catalog, { ...occasion, ...this.#versionsOf(sim.etcd.reach(url)) }, revision);
       },
     };
     const ports = {
@@ -154,12 +157,18 @@ export class SimBackups {
           const { backup, toRevision } = source;
           const body = await catalog.objects.get(catalog.snapshotKey(backup.id));
           if (body?.toString() !== GOOD) throw new DamageError('its content does not match its SHA-256');
+          const needs = minorNeededBy(backup, jobContext.etcdVersion);
+          if (needs) throw new TooNewError(needs, jobContext.etcdVersion);
           revision = toRevision ?? (await catalog.reachFrom(backup));
         }
         const backup = await this.#publish(catalog, { generation, reason: 'reseed' }, floor, host.now());
         const files = await work(jobContext, job);
         const peerUrl = `https://${address}:${sim.settings.ports.peer}`;
         const data = sim.etcd.found(generation.token, peerUrl, { floor, source, revision });
+        // An agent of the first release keeps a downgrade that was enabled when the snapshot was taken.
+        const { downgradeTo, clusterVersion: minor } = source.backup ?? {};
+        if (downgradeTo)
+          sim.etcd.versions.enable(Object.assign(sim.etcd.clusters.get(data.clusterId), { minor }), downgradeTo);
         files
           .set(WAL.replace('etcd', 'staged'), { ...data, volumeId: job.volumeId })
           .set(DB.replace('etcd', 'staged'), '');
@@ -181,10 +190,17 @@ export class SimBackups {
     );
   }
 
-  async #publish(catalog, { generation, reason, survivor, differs, raftIndex }, revision, now = this.#sim.clock.now()) {
+  #versionsOf({ cluster: { minor, downgradeTo }, data }) {
+    return this.versioned
+      ? { versions: { clusterVersion: minor, storageVersion: data.storage ?? minor, downgradeTo } }
+      : {};
+  }
+
+  async #publish(catalog, occasion, revision, now = this.#sim.clock.now()) {
+    const { generation, reason, survivor, differs, raftIndex, versions = {} } = occasion;
     const id = catalog.newBackupId(generation.number, now);
     const facts = { revision, auth: AUTH, takenAt: new Date(now).toISOString(), bytes: GOOD.length, sha256: '' };
-    const manifest = { format: 1, id, generation, ...facts, reason, survivor, differs, raftIndex };
+    const manifest = { format: 1, id, generation, ...facts, ...versions, reason, survivor, differs, raftIndex };
     await catalog.objects.put(catalog.snapshotKey(id), Buffer.from(GOOD));
     await catalog.addManifest(manifest);
     return manifest;

@@ -137,7 +137,7 @@ export class SimController {
       }),
       pki,
       etcd: {
-        probe: (url) => asRoot('probe', (tls) => this.#probe(url, tls)).catch(unreachable),
+        probe: (url, withVersions) => asRoot('probe', (tls) => this.#probe(url, tls, withVersions)).catch(unreachable),
         unheard: (url, memberIds) =>
           asRoot('unheard', (tls) => this.#at(url, tls, (node) => sim.etcd.unheard(node, memberIds))),
         perform: (call) =>
@@ -178,11 +178,11 @@ export class SimController {
       : node;
   }
 
-  async #probe(url, tls) {
+  async #probe(url, tls, withVersions) {
     const { etcd, clock, settings } = this.#sim;
     const node = this.#reach(url, tls);
     if (node === 'silent') await clock.sleep(settings.timers.etcdProbe);
-    return typeof node === 'string' ? unreachable({ message: node }) : etcd.probe(node);
+    return typeof node === 'string' ? unreachable({ message: node }) : etcd.probe(node, withVersions);
   }
 
   async #at(url, tls, ask) {

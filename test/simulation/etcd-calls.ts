@@ -1,3 +1,4 @@
+import { minorBefore } from '../../lib/cluster/model/software.ts';
 import { quorumOf } from '../../lib/cluster/safety/quorum.ts';
 
 // What etcd makes of the controller's calls. test/integration/contracts/etcd.test.ts holds this to real etcd's answers.
@@ -23,6 +24,16 @@ export function judge(etcd, { clock, random }, node, call) {
     const accused = cluster.accused.filter((id) => !call.memberIds.includes(id));
     const alarms = cluster.alarms.filter((it) => it !== 'CORRUPT' || accused.length > 0);
     return () => void Object.assign(cluster, { accused, alarms });
+  }
+  if (call.kind === 'enable-downgrade') {
+    if (call.minor !== minorBefore(cluster.minor)) refuse('invalid downgrade target version');
+    if (cluster.downgradeTo) refuse('cluster has a downgrade job in progress');
+    return () => etcd.versions.enable(cluster, call.minor);
+  }
+  if (call.kind === 'cancel-downgrade') {
+    // Later versions only log this.
+    if (!cluster.downgradeTo && node.version.startsWith('3.5.')) refuse('no inflight downgrade job');
+    return () => void Object.assign(cluster, { downgradeTo: undefined });
   }
 
   const voters = cluster.members.filter(({ learner }) => !learner);

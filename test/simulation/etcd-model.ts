@@ -1,8 +1,8 @@
-import { compareVersions } from 'compare-versions';
 import { quotaOf } from '../../lib/cluster/model/software.ts';
 import { quorumOf } from '../../lib/cluster/safety/quorum.ts';
 import { arePeers } from './authorities.ts';
 import { judge } from './etcd-calls.ts';
+import { ClusterVersions } from './etcd-versions.ts';
 
 export const WAL = 'etcd/member/wal/0.wal';
 export const DB = 'etcd/member/snap/db';
@@ -14,7 +14,6 @@ const ANNOUNCEMENT_TIMEOUT = 7000;
 
 /** etcd lists them sorted. */
 const urlsOf = ({ peerUrl, extraUrl }) => (extraUrl ? [peerUrl, extraUrl].toSorted() : [peerUrl]);
-const minorOf = (version) => version.slice(0, version.lastIndexOf('.'));
 
 /**
  * etcd's membership, quorum and space rules. A member's log is one number, and a cluster has one member list.
@@ -32,12 +31,14 @@ export class EtcdModel {
   transfer = { lasts: 0, stallsAfter: Number.POSITIVE_INFINITY };
   /** The members that have been voters. */
   voted = new Set();
+  versions;
   #sim;
   /** The highest index that each member ID has held. */
   #held = new Map();
 
   constructor(sim) {
     this.#sim = sim;
+    this.versions = new ClusterVersions(this, sim);
   }
 
   /** Returns the process, or the output with which it exits. */
@@ -53,8 +54,8 @@ export class EtcdModel {
     if (typeof data === 'string') return data;
     if (data.badPage && !data.hangs) return 'panic: assertion failed';
     const cluster = this.clusters.get(data.clusterId);
-    if (compareVersions(minorOf(version), cluster.minor) < 0)
-      return '{"level":"fatal","msg":"invalid downgrade; server version is lower than determined cluster version"}';
+    const incompatible = this.versions.refusalToStart(cluster, version, disk.get(WAL));
+    if (incompatible) return incompatible;
 
     this.#checkData(host, data, disk.has(WAL));
     const node = {
@@ -211,7 +212,7 @@ export class EtcdModel {
       if (now < node.snapshotAt + ANNOUNCEMENT_TIMEOUT) continue;
       node.published = true;
       this.memberOf(node).name = node.name;
-      this.#raiseVersion(cluster);
+      this.versions.decide(cluster);
     }
     return busy;
   }
@@ -231,12 +232,6 @@ export class EtcdModel {
     this.#held.set(data.memberId, data.index);
   }
 
-  /** Once every member runs a minor version, none can go back. */
-  #raiseVersion(cluster) {
-    const minors = this.connected(cluster).map(({ version }) => minorOf(version));
-    if (minors.length === cluster.members.length) [cluster.minor] = minors.toSorted(compareVersions);
-  }
-
   /** `silent` for a process that is there and does not answer. */
   reach(url) {
     for (const node of this.nodes) if (node.url === url) return this.isUp(node) && node.published ? node : 'silent';
@@ -254,7 +249,7 @@ export class EtcdModel {
     return this.isServing(node) ? 'serving' : 'no-quorum';
   }
 
-  probe(node) {
+  probe(node, withVersions = false) {
     const { clusterId, memberId, index: revision, dbSize } = node.data;
     const { leader, members, live, history, alarms, accused } = node.cluster;
     const vitals = {
@@ -267,6 +262,7 @@ export class EtcdModel {
     };
     if (!this.isServing(node)) return { kind: 'no-quorum', clusterId, memberId, revision, vitals };
     if (this.memberOf(node).learner) return { kind: 'learner', clusterId, memberId, revision, vitals };
+    if (withVersions) Object.assign(vitals, { versions: this.versions.of(node) });
     const listed = members.map(({ extraUrl, ...member }) => {
       const peerUrls = urlsOf({ ...member, extraUrl });
       return { ...member, peerUrl: peerUrls[0], peerUrls };

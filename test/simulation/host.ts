@@ -33,6 +33,8 @@ export class SimHost {
   readOnly = false;
   /** The agent's questions to etcd fail, as with a TLS error. */
   puzzled = false;
+  /** What the agent has last measured. */
+  signals = undefined;
   /** What the agent has read in its present tick. */
   instructions = undefined;
   #sim;
@@ -121,6 +123,7 @@ export class SimHost {
       host: { instanceId: this.id, ...this.#folders({ look, change }), ...this.#devices(look, change) },
       install: (release) => this.#install(release),
       findDamage: (_member, _version, signal) => this.#findDamage(signal),
+      signals: () => this.signals,
       restorer: sim.backups.restorer(this, alive),
       agentStore: this.#agentStore(life, look),
       local: {

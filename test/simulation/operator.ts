@@ -1,3 +1,4 @@
+import { stuckVolumes } from '../../lib/cluster/model/reseed.ts';
 import { capacityOf } from '../../lib/stack/wiring.ts';
 import { ZONES } from '../support/settings.ts';
 import { commandsIn, runCommand } from './aws-command.ts';
@@ -18,9 +19,10 @@ export class Operator {
     const sim = this.#sim;
     const { store, record, inbox } = sim.table;
     const id = sim.random.hex(6);
-    const request = { format: 1, id, replaces: record.generation.number, at: sim.clock.now(), source, unfenced };
+    const [replaces, passOver] = [record.generation.number, stuckVolumes(record)];
+    const request = { format: 1, id, replaces, at: sim.clock.now(), source, unfenced, passOver };
     sim.note('OPERATOR', `forces reseed ${id} from ${source?.kind ?? 'latest'}${unfenced ? ', unfenced' : ''}`);
-    const answersWait = Object.values(record.reseed?.volumes ?? {}).includes('stuck');
+    const answersWait = passOver.length > 0;
     sim.checks.requests.push({ ...request, answersWait });
     await store.writeRequest({ ...request, fingerprint: '', earlierIds: [] }, inbox.request?.id);
     return id;
@@ -99,7 +101,10 @@ export class Operator {
   async followStatus(waited) {
     const sim = this.#sim;
     const { waitingFor = [], lastReseed, generation } = sim.status ?? {};
-    const refusal = lastReseed?.error?.startsWith(`generation ${generation} has no surviving`) ? lastReseed.error : '';
+    // The advice of a failed reseed has been followed once the next is under way.
+    const open = !sim.table.record?.reseed?.forced;
+    const refusal =
+      open && lastReseed?.error?.startsWith(`generation ${generation} has no surviving`) ? lastReseed.error : '';
     const advice = [refusal, ...waitingFor].join(' ');
     const { etcd, etcdFlags } = sim.settings;
     if (/is paused/.test(advice)) this.resume();

@@ -81,21 +81,25 @@ test('"latest" waits for intact volumes that have no instance, however slow, and
   await sim.forceReseed();
   await sim.run(10 * MINUTE);
   expect(sim.status.waitingFor).toContainEqual(
-    expect.stringMatching(/waits to read the volume.*To go on without it, run: etcd-warden reseed/),
+    expect.stringMatching(/waits to read the volume.*To go on without it, run: etcd-warden reseed .*--skip-unread/),
   );
   world.change(() => world.faults.fullZones.clear());
   await settleIn(sim, 2);
   expect(sim.cluster.seed.revision).toBe(old.acknowledged);
 });
 
-test('a survivor that cannot be read holds an automatic reseed until an operator passes it over', async () => {
-  const sim = await settledSimulation();
+function leaveUnreadableSurvivor(sim) {
   const leader = hostOf(
     sim,
     sim.status.members.find(({ role }) => role === 'leader'),
   );
   wipeFollowers(sim);
   sim.inject('the third does not mount', () => LOSSES['ruin the file system'](sim, leader));
+}
+
+test('a survivor that cannot be read holds an automatic reseed until an operator passes it over', async () => {
+  const sim = await settledSimulation();
+  leaveUnreadableSurvivor(sim);
   await sim.run(20 * MINUTE);
   expect(sim.status.generation).toBe(1);
   expect(sim.status.waitingFor).toContainEqual(
@@ -104,6 +108,21 @@ test('a survivor that cannot be read holds an automatic reseed until an operator
   await sim.forceReseed();
   await settleIn(sim, 2);
   expect(sim.status.lastReseed.notes).toEqual([expect.stringMatching(/was not read/)]);
+});
+
+test('a request that was made before a volume was named as unreadable does not pass it over', async () => {
+  const sim = await settledSimulation();
+  leaveUnreadableSurvivor(sim);
+  const id = await sim.forceReseed();
+  const late = sim.table.items.get('request');
+  sim.table.items.delete('request');
+  await sim.until('the advice', isWaitingFor(sim, /To go on without it/));
+  sim.inject('the request lands', () => sim.table.items.set('request', late));
+  await sim.run(10 * MINUTE);
+  expect(sim.table.record.reseed?.id).toBe(id);
+  expect(sim.status.waitingFor).toContainEqual(expect.stringMatching(/To go on without it/));
+  await sim.forceReseed();
+  await settleIn(sim, 2);
 });
 
 test('a restore that keeps failing slows down, and status names the way out', async () => {

@@ -129,3 +129,17 @@ test('a member that hangs in its trial is not passed because another exits for w
   expect(sim.table.record.rollout.halted).toMatchObject({ seat });
   await sim.until('the repair', () => sim.status.healthy);
 });
+
+test("an upgrade does not begin until etcd's own version has followed the last one", async () => {
+  const sim = await settledSimulation({ direct: true });
+  const allRun = (version) => () => sim.isSettled() && sim.cluster.nodes.every((it) => it.version === version);
+  sim.cluster.versionHeld = true;
+  sim.operator.deploy({ etcd: { version: '3.6.11', archives: {} } });
+  await sim.until('the first upgrade', allRun('3.6.11'));
+  sim.operator.deploy({ etcd: { version: '3.7.0', archives: {} } });
+  await sim.run(2 * MINUTE);
+  expect(sim.status.waitingFor).toEqual(["The rollout waits for etcd to say that the cluster's version is 3.6."]);
+  expect(sim.cluster.nodes.map(({ version }) => version)).toEqual(Array(3).fill('3.6.11'));
+  sim.cluster.versionHeld = false;
+  await sim.until('the second upgrade', allRun('3.7.0'));
+});

@@ -174,17 +174,22 @@ test('what a job that was cut off has left on a volume is deleted', async () => 
   await sim.until('the room', () => !files.has('scratch/snapshot.db'), MINUTE);
 });
 
-test("etcd gets a snapshot count that no marker holds, and the user's comes after it", async () => {
+test("etcd gets defaults that no marker holds, and the user's comes after it", async () => {
   const sim = await settledSimulation({ direct: true });
   const started = [];
   const start = sim.etcd.start.bind(sim.etcd);
   sim.etcd.start = (host, files, args, tools) => {
-    started.push([args.filter((flag) => flag.includes('snapshot-count')), files.get('etcd/warden-marker.json')]);
+    started.push([args.filter((flag) => /snapshot-count|progress/.test(flag)), files.get('etcd/warden-marker.json')]);
     return start(host, files, args, tools);
   };
   sim.operator.deploy({ etcdFlags: ['--snapshot-count=500'] });
   await sim.until('the first restart', () => started.length > 0);
   const [[flags, marker]] = started;
-  expect(flags).toEqual(['--snapshot-count=10000', '--snapshot-count=500']);
+  expect(flags).toEqual([
+    '--snapshot-count=10000',
+    '--experimental-watch-progress-notify-interval=5s',
+    '--snapshot-count=500',
+  ]);
+  expect(marker).not.toContain('progress');
   expect(marker.match(/--snapshot-count=\d+/g)).toEqual(['--snapshot-count=500']);
 });

@@ -31,13 +31,15 @@ const quiet = { info: () => undefined, warn: () => undefined, error: () => undef
 export class LoneEtcd {
   /** Of what is restored. */
   quotaBytes = 2 ** 40;
+  /** What a job is told of its tools. Without it, a restore leaves the source's version to etcd. */
+  etcdVersion = undefined;
   #cleanups = [];
 
-  static async start(folder, { flags = [], own = undefined, ...overrides } = {}) {
+  static async start(folder, { flags = [], own = undefined, tools = undefined, ...overrides } = {}) {
     const lone = new LoneEtcd();
     lone.folder = folder;
     lone.settings = parseSettings(JSON.stringify({ ...SETTINGS, ...overrides }));
-    lone.tools = (await findEtcd(process.env, () => undefined)).folder;
+    lone.tools = tools ?? (await findEtcd(process.env, () => undefined)).folder;
     await lone.#certify(own);
     const [client, peer] = [await lone.#reserve(), await lone.#reserve()];
     lone.url = `https://${ADDRESS}:${client}`;
@@ -156,8 +158,9 @@ export class LoneEtcd {
 
   jobContext(volume, report = (_step) => undefined) {
     mkdirSync(volume, { recursive: true });
-    const { tools, serverFlags, identity } = this;
-    return { volume, tools, serverFlags, identity, signal: new AbortController().signal, log: quiet, report };
+    const { tools, etcdVersion, serverFlags, identity } = this;
+    const { signal } = new AbortController();
+    return { volume, tools, etcdVersion, serverFlags, identity, signal, log: quiet, report };
   }
 
   /** Restores as a reseed does, and hands `look` a client of the result. */

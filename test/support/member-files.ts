@@ -3,15 +3,19 @@ import { once } from 'node:events';
 import { globSync, mkdtempSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
+import { createInterface } from 'node:readline';
 import { findDamage } from '../../lib/restore/member-files.ts';
 import { findEtcd } from '../../lib/sandbox/etcd/find.ts';
 import { listen } from '../../lib/sandbox/http.ts';
 import { poll } from '../../lib/sandbox/poll.ts';
 
-const etcd = await findEtcd(process.env, () => undefined);
+export const etcd = await findEtcd(process.env, () => undefined);
 export const base64 = (text) => Buffer.from(text).toString('base64');
 
-/** Runs `work` on an etcd. Returns nothing if etcd exits or refuses. */
+/** etcd serves once it has announced itself through its log. Each try takes 5 s. */
+const MOST_ANNOUNCEMENTS = 3;
+
+/** Runs `work` on an etcd. Returns nothing if etcd exits, refuses, or keeps failing to announce itself. */
 export async function withEtcd(dir, work, flags = [], launcher = []) {
   const reserved = createServer();
   const url = `http://127.0.0.2:${await listen(reserved)}`;
@@ -19,7 +23,11 @@ export async function withEtcd(dir, work, flags = [], launcher = []) {
   args.push('--listen-peer-urls=unix://peer:0', '--heartbeat-interval=10', '--election-timeout=100');
   const [program, ...rest] = [...launcher, join(etcd.folder, 'etcd'), ...args, '--unsafe-no-fsync', ...flags];
   const cwd = mkdtempSync(`${dir}-sockets-`);
-  const child = spawn(program, rest, { cwd, stdio: 'ignore' });
+  const child = spawn(program, rest, { cwd, stdio: ['ignore', 'ignore', 'pipe'] });
+  let failures = 0;
+  createInterface({ input: child.stderr }).on('line', (line) => {
+    if (line.includes('failed to publish local member') && ++failures === MOST_ANNOUNCEMENTS) child.kill('SIGKILL');
+  });
   const exited = once(child, 'exit');
   const call = async (path, body) => {
     const response = await fetch(`${url}/v3/${path}`, { method: 'POST', body: JSON.stringify(body) });

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { fetchFromDebian } from '../../lib/sandbox/etcd/debian.ts';
 import { findEtcd } from '../../lib/sandbox/etcd/find.ts';
+import { openSandbox } from './sandbox.ts';
 
 /** Debian trixie's etcd, in a cache of its own. Without it the test fails. */
 export function olderEtcd() {
@@ -17,6 +18,15 @@ export async function mirror({ account, catalog, deployment }, { body, sha256, r
   await catalog.objects.put(catalog.releaseKey(sha256), body);
   return release;
 }
+
+/** A healthy cluster on a release from `packRelease`. */
+export async function startOn(packed, options = {}) {
+  const cluster = await openSandbox({ etcd: packed.release, ...options });
+  await mirror(cluster, packed);
+  return cluster.start();
+}
+
+export const allRun = (version) => (status) => !status.rollout && status.members.every((it) => it.version === version);
 
 export function redeploy(cluster, changes) {
   cluster.forget();

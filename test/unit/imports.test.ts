@@ -29,12 +29,12 @@ test.each([
   [
     'clients reach AWS only through ports',
     /^lib\/clients\//,
-    /^(lib\/(common|cluster|clients)\/|lib\/access\/(api|scope)|node:|zod$)/,
+    /^(lib\/(common|cluster|clients)\/|lib\/access\/(api|scope)|lib\/admin\/confirmation|node:|zod$)/,
   ],
   [
     'access reaches AWS and etcd only through ports',
     /^lib\/access\//,
-    /^(lib\/(common|cluster|clients|access)\/|lib\/backup\/live-cluster|lib\/undo\/api|zod$|compare-versions$)/,
+    /^(lib\/(common|cluster|clients|access)\/|lib\/backup\/live-cluster|lib\/admin\/confirmation|zod$|compare-versions$)/,
   ],
   [
     'the host adapter knows the agent and Linux, and no AWS',

@@ -1,7 +1,9 @@
 import { hash } from 'node:crypto';
 import * as z from 'zod';
 import type { Auth } from '../../cluster/model/backup.ts';
+import type { DataVersions } from '../../cluster/model/data-versions.ts';
 import { DamageError } from '../../cluster/model/job.ts';
+import { minorOf } from '../../cluster/model/software.ts';
 import type { Entry } from './pages.ts';
 import { isRevisionKey, readFields, revisionOfKey } from './records.ts';
 import type { Tree } from './tree.ts';
@@ -17,6 +19,7 @@ export interface Contents {
   readonly auth: Auth;
   /** The last entry of its member's Raft log that it holds. */
   readonly raftIndex: number;
+  readonly versions: DataVersions;
 }
 
 /** A file of etcd 3.5 or earlier names none. */
@@ -35,14 +38,15 @@ const ENTRIES: Record<string, (entry: Entry) => boolean> = {
 };
 
 export async function readContents(tree: Tree): Promise<Contents> {
-  const [meta, auth, { value: last }] = await Promise.all([
+  const [meta, auth, cluster, { value: last }] = await Promise.all([
     valuesOf(tree, 'meta'),
     valuesOf(tree, 'auth'),
+    valuesOf(tree, 'cluster'),
     tree.entries('key', true).next(),
   ]);
   const version = meta.get('storageVersion')?.toString('latin1', 0, 20);
   // That is no damage: the right release can read it.
-  if (version && !STORAGE_VERSIONS.includes(version.split('.', 2).join('.'))) {
+  if (version && !STORAGE_VERSIONS.includes(minorOf(version))) {
     const known = `${STORAGE_VERSIONS[0]} to ${STORAGE_VERSIONS.at(-1)}`;
     throw new UnknownStorageError(
       `it has the storage version ${JSON.stringify(version)}, and this release reads ${known}`,
@@ -59,6 +63,10 @@ export async function readContents(tree: Tree): Promise<Contents> {
   return {
     ...{ revision, lastEntry, compacted, raftIndex: numberOf(meta.get('consistent_index')) },
     auth: { enabled: isEnabled(auth), revision: numberOf(auth.get('authRevision')) },
+    versions: {
+      clusterVersion: minorIn(cluster.get('clusterVersion')),
+      storageVersion: minorIn(meta.get('storageVersion')),
+    },
   };
 }
 
@@ -85,6 +93,10 @@ function isEnabled(auth: ReadonlyMap<string, Buffer>): boolean {
 
 async function valuesOf(tree: Tree, bucket: string): Promise<Map<string, Buffer>> {
   return new Map(await Array.fromAsync(tree.entries(bucket), ({ key, value }) => [key.toString(), value] as const));
+}
+
+function minorIn(field: Buffer | undefined): string | undefined {
+  return /^\d{1,4}\.\d{1,4}(?=\.)/.exec(field?.toString('latin1', 0, 20) ?? '')?.[0];
 }
 
 function numberOf(field: Buffer | undefined): number {

@@ -1,10 +1,11 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import type { DataVersions } from '../../cluster/model/data-versions.ts';
 import { DamageError } from '../../cluster/model/job.ts';
 import { messageOf } from '../../common/parse.ts';
 import { BACKUP_ID, type Catalog } from '../catalog.ts';
-import { type Access, readAccess, UnknownStorageError } from '../database/contents.ts';
+import { type Access, readAccess, readContents, UnknownStorageError } from '../database/contents.ts';
 import { withTree } from '../database/file.ts';
 import { download, type Objects, type Undeleted } from '../objects.ts';
 import { measureLiveBytes } from '../rebuild.ts';
@@ -44,10 +45,11 @@ export async function withTemporaryFile<T>(work: (path: string) => Promise<T>): 
 }
 
 /** What a reseed's preview needs to know of a file. */
-export function survey(path: string): Promise<{ liveBytes: number; access: Access }> {
+export function survey(path: string): Promise<{ liveBytes: number; access: Access; versions: DataVersions }> {
   return withTree(path, 'r', async (tree) => ({
     liveBytes: await measureLiveBytes(tree, path),
     access: await readAccess(tree),
+    versions: (await readContents(tree)).versions,
   }));
 }
 

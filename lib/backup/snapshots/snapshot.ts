@@ -81,13 +81,13 @@ export async function* readSnapshot(
   if (digest.trailer !== expected.sha256) throw new DamageError('its snapshot is not the one that its manifest names');
 }
 
-export type Occasion = Pick<Manifest, 'generation' | 'reason' | 'survivor' | 'differs' | 'raftIndex'>;
+export type Occasion = Pick<Manifest, 'generation' | 'reason' | 'survivor' | 'differs' | 'raftIndex' | 'etcdVersion'>;
 
 /** Streams a snapshot into the bucket. Only when it is verified, and reads back, does a manifest make it a backup. */
 export async function publishSnapshot(
   catalog: Catalog,
   clock: Clock,
-  { generation, reason, survivor, differs, raftIndex }: Occasion,
+  { generation, reason, survivor, differs, raftIndex, etcdVersion }: Occasion,
   chunks: AsyncIterable<Buffer>,
   confirm: () => Promise<void> = async () => undefined,
 ): Promise<Manifest> {
@@ -108,10 +108,10 @@ export async function publishSnapshot(
   const { bytes, trailer: sha256 = '' } = digest;
   const stored = await objects.sizeOf(key);
   if (stored !== bytes) throw new Error(`the bucket holds ${stored ?? 0} of the snapshot's ${bytes} bytes`);
-  const { revision, auth } = await readContents(await openStored(objects, key, bytes));
+  const { revision, auth, versions } = await readContents(await openStored(objects, key, bytes));
   await confirm();
   const manifest: Manifest = {
-    ...{ format: 1, id, generation, revision, auth },
+    ...{ format: 1, id, generation, revision, auth, etcdVersion, ...versions },
     ...{ takenAt: new Date(takenAt ?? clock.now()).toISOString(), bytes, sha256, reason, survivor, differs, raftIndex },
   };
   await catalog.addManifest(manifest);

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { dataVersionsSchema } from './data-versions.ts';
 
 export const generationNameSchema = z.looseObject({ number: z.int(), token: z.string() });
 
@@ -20,6 +21,9 @@ export const manifestSchema = z.looseObject({
   /** The file's last 32 bytes: the hash of all that comes before them. */
   sha256: z.string(),
   reason: z.string(),
+  /** The release that wrote it. Not known for an initial seed. The first release's manifests have none of these three. */
+  etcdVersion: z.string().optional(),
+  ...dataVersionsSchema.shape,
   /** The seat whose volume it was read from, after its member had stopped. */
   survivor: z.string().optional(),
   /** That member's data was known to differ from the majority's. */

@@ -15,6 +15,8 @@ export const controlsSchema = z.looseObject({
   evacuate: z.array(z.string()).optional(),
   /** The IDs of operations that may go on without their backup. */
   skipBackup: z.array(z.string()).optional(),
+  /** The ID of the downgrade that is confirmed. */
+  downgrade: z.string().optional(),
   /** By seat, the folders of data that was set aside and is to be deleted. No name is used twice. */
   discard: z.looseObject({ id: z.string(), folders: z.record(z.string(), z.array(z.string())) }).optional(),
 });

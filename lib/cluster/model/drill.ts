@@ -9,6 +9,8 @@ export const DRILL_CODES = [
   'log-short',
   // It restores, to other data than it should.
   'differs',
+  // It needs a later etcd than a reseed would run.
+  'too-new',
   // The rest say nothing against the backup.
   'members-differ',
   'not-started',

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { generationNameSchema, manifestSchema } from './backup.ts';
+import { describeTooNew } from './data-versions.ts';
 import { openGenerationSchema } from './generation.ts';
 import { reachSchema, sourceSchema } from './source.ts';
 
@@ -78,6 +79,8 @@ export const jobStateSchema = z.discriminatedUnion('state', [
     damaged: z.boolean(),
     /** The volume lacks room, which neither another instance nor another request would change. */
     noRoom: z.boolean().optional(),
+    /** The source needs this minor version of etcd, and the job ran an earlier one. */
+    needs: z.string().optional(),
     log: logEndSchema.optional(),
   }),
 ]);
@@ -93,6 +96,16 @@ export class NoRoomError extends Error {
 
   constructor(what: string) {
     super(`${what}. Deploy a larger volume.sizeGiB`);
+  }
+}
+
+export class TooNewError extends Error {
+  override name = 'TooNewError';
+  readonly needs: string;
+
+  constructor(needs: string, reader: string) {
+    super(describeTooNew(needs, reader));
+    this.needs = needs;
   }
 }
 

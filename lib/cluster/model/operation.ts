@@ -14,6 +14,7 @@ export const OPERATION_KINDS = [
   'evacuation',
   'discard',
   'trust',
+  'downgrade',
 ] as const;
 export type OperationKind = (typeof OPERATION_KINDS)[number];
 

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { openGenerationSchema } from './generation.ts';
 import { jobStateSchema } from './job.ts';
+import { signalsSchema } from './signals.ts';
 import { softwareSchema } from './software.ts';
 import { roomSchema, spaceSchema } from './space.ts';
 import { trustReportSchema } from './trust.ts';
@@ -59,7 +60,16 @@ export const reportSchema = z.looseObject({
   /** Present once the agent has run the etcd binary. */
   etcdVersion: z.string().optional(),
   /** The wanted release, once the agent has installed it or failed to. */
-  prepared: z.looseObject({ release: z.string(), error: z.string().max(1000).optional() }).optional(),
+  prepared: z
+    .looseObject({
+      release: z.string(),
+      error: z.string().max(1000).optional(),
+      /** The wanted flags, which that release has been asked about. An agent of the first release asks nothing. */
+      flags: z.array(z.string()).optional(),
+      /** Why it would not start with them. */
+      refusal: z.string().max(1000).optional(),
+    })
+    .optional(),
   key: z.looseObject({ id: z.string().max(128), request: z.string().max(4096) }),
   /** An agent of the first release sends none. */
   trust: trustReportSchema.optional().catch(undefined),
@@ -91,6 +101,8 @@ export const reportSchema = z.looseObject({
   setAside: z.array(z.string()).optional(),
   /** Of the mounted volume. A change in these numbers waits for the next report. */
   space: spaceSchema.optional().catch(undefined),
+  /** Nor does a change in these count as one. An agent of the first release sends none. */
+  signals: signalsSchema.optional().catch(undefined),
   /** Absent while the volume has room. A change is reported at once. */
   room: roomSchema.optional().catch(undefined),
   /** Why the file system could not be grown to the size of the volume. */

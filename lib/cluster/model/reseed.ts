@@ -11,6 +11,8 @@ export const requestSchema = z.looseObject({
   at: z.number(),
   source: sourceSchema.optional(),
   unfenced: z.boolean(),
+  /** The volumes that status named as unreadable when the request was made. Only these may be passed over. */
+  passOver: z.array(z.string()).optional(),
   /** The payload's essence, by which admin knows a repeated invocation. */
   fingerprint: z.string(),
   earlierIds: z.array(z.string()),
@@ -96,6 +98,10 @@ export type Ending = z.infer<typeof endingSchema>;
 /** Whether the record's generation is being ended. There is no way back from that. */
 export function isReplacing({ reseed }: { reseed?: Reseed }): boolean {
   return reseed?.phase === 'fencing' || reseed?.phase === 'restoring';
+}
+
+export function stuckVolumes({ reseed }: { reseed?: Reseed }): string[] {
+  return Object.entries(reseed?.volumes ?? {}).flatMap(([id, state]) => (state === 'stuck' ? id : []));
 }
 
 export function reseedCommand(cluster: string, options = '--from latest'): string {

@@ -1,5 +1,5 @@
 import { compareVersions } from 'compare-versions';
-import type { Software } from './software.ts';
+import { minorOf, type Software } from './software.ts';
 
 export const CRL_FLAG = '--client-crl-file';
 const HTTP_FLAG = '--listen-client-http-urls';
@@ -11,7 +11,7 @@ const MENDED: Readonly<Record<string, string>> = { '3.5': '3.5.32', '3.6': '3.6.
 export function revocationGapOf({ release, flags }: Software): string | undefined {
   const has = (name: string): boolean => flags.some((flag) => flag.split('=')[0] === name);
   if (has(CRL_FLAG)) return `${CRL_FLAG} in etcdFlags takes the place of the list of revoked certificates`;
-  const mended = MENDED[release?.version.split('.', 2).join('.') ?? '3.5'];
+  const mended = MENDED[minorOf(release?.version ?? '3.5')];
   if (has(HTTP_FLAG) && mended && (!release || compareVersions(release.version, mended) < 0))
     return `with ${HTTP_FLAG} in etcdFlags, etcd before ${mended} lets revoked certificates use gRPC`;
   return undefined;

@@ -19,6 +19,11 @@ export const wantedReleasesSchema = z.looseObject({
   /** `base` has been seen on the voters. Until then it follows the disks that can be seen, or else the settings. */
   proven: z.boolean(),
   wanted: softwareSchema,
+  /**
+   * Present while `wanted` is of an earlier minor version than `base`. An operator confirms it by its ID. Another release,
+   * other flags or another generation get a new one, so no confirmation counts for a later deploy.
+   */
+  downgrade: z.looseObject({ id: z.string(), token: z.string().optional(), confirmed: z.boolean() }).optional(),
 });
 export type WantedReleases = z.infer<typeof wantedReleasesSchema>;
 
@@ -43,10 +48,22 @@ export type Change = z.infer<typeof changeSchema>;
 const QUOTA = 2 * 1024 ** 3;
 
 /** From an earlier patch release, the next minor version does not start, or loses members. */
-const STEPPING_STONES: Readonly<Record<string, string>> = { '3.6': '3.5.32', '3.7': '3.6.11' };
+export const STEPPING_STONES: Readonly<Record<string, string>> = { '3.6': '3.5.32', '3.7': '3.6.11' };
 
-function minorOf(version: string): string {
+/** `3.6` of `3.6.14`. */
+export function minorOf(version: string): string {
   return version.split('.').slice(0, 2).join('.');
+}
+
+/** `3.5` of `3.6.14`. */
+export function minorBefore(version: string): string {
+  const [major, minor] = version.split('.').map(Number);
+  return `${major}.${(minor ?? 0) - 1}`;
+}
+
+/** Negative if `a` is of an earlier minor version. */
+export function compareMinors(a: string, b: string): number {
+  return compareVersions(minorOf(a), minorOf(b));
 }
 
 /** Negative if `a` is older. The host's own etcd has no known version, and ties with all. */

@@ -257,6 +257,14 @@ export const PRODUCTION_TIMERS = {
   revokedPoll: 20 * SECOND,
   /** How often the agent repeats an unchanged report. */
   agentHeartbeat: 30 * SECOND,
+  /** How often the agent measures its host, and reads etcd's metrics. */
+  measure: MINUTE,
+  /** Deadline of that read. */
+  measureRead: 5 * SECOND,
+  /** How far back the disk's latencies are taken from. */
+  latencyWindow: 5 * MINUTE,
+  /** How far back leader changes and failed proposals are counted. */
+  countWindow: 15 * MINUTE,
   /** How long the agent leaves a lost address to the host, before each try to have it set up again. */
   addressRetry: 5 * SECOND,
   /** The pause before the agent tries again to grow a file system. */

@@ -10,9 +10,9 @@ export function pauseOf({ seen: { inbox, group }, record }: View): Controls['pau
   return inbox.known ? inbox.value.controls?.paused : record.paused;
 }
 
-export function describePause({ settings }: View, { at, reason }: NonNullable<Controls['paused']>): string {
+export function describePause(cluster: string, { at, reason }: NonNullable<Controls['paused']>): string {
   const why = reason ? ` (${reason})` : '';
-  return `The controller is paused since ${at}${why}, and repairs nothing. Run: ${commandFor(settings.cluster, 'resume')}`;
+  return `The controller is paused since ${at}${why}, and repairs nothing. Run: ${commandFor(cluster, 'resume')}`;
 }
 
 /** Puts a pause on the record, where it holds even while the controls cannot be read. */

@@ -25,6 +25,7 @@ import { followOperator } from './operator.ts';
 import { watchUnfenced } from './reseed/fence.ts';
 import { reseed } from './reseed/phases.ts';
 import { explainMissingQuorum } from './reseed/quorum-loss.ts';
+import { steerDowngrade } from './rollout/downgrade.ts';
 import { rollOut } from './rollout/rollout.ts';
 import { advanceRotation } from './rollout/rotation.ts';
 import { reloadTrust } from './rollout/trust.ts';
@@ -84,6 +85,7 @@ export const RULES: readonly Rule[] = [
   terminateInstances,
   // Planned work.
   evacuateZones,
+  steerDowngrade,
   rollOut,
   reloadTrust,
   advanceRotation,

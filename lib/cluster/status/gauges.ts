@@ -2,14 +2,14 @@ import { isReplacing } from '../model/reseed.ts';
 import { quotaShareOf } from '../rules/maintenance/space.ts';
 import { pauseOf } from '../rules/operator.ts';
 import { rolloutStatusOf } from '../rules/rollout/rollout.ts';
-import { quorumOf } from '../safety/quorum.ts';
 import type { Action, Wait } from '../steps.ts';
 import { unsettled } from '../view/conditions/cluster.ts';
 import { hasLasted } from '../view/conditions/condition.ts';
 import { alarmsOf, divergenceOf } from '../view/divergence.ts';
 import type { View } from '../view/view.ts';
-import { countIn } from '../view/zones.ts';
+import { signalGaugesOf } from './signals.ts';
 import { backupOf, isHealthy } from './summary.ts';
+import { isBackupLate, majorityZoneOf } from './thresholds.ts';
 import { volumeGaugesOf } from './volumes.ts';
 
 /** The metrics of one observation, by their CloudWatch names. */
@@ -43,6 +43,15 @@ export interface Gauges {
   /** The configured version or flags are halted, refused or ignored. */
   readonly RolloutHalted: number;
   readonly ScaledToZero: number;
+  /** The worst of the seats' signals. Each is absent while no seat has that figure. */
+  readonly WalFsyncP99?: number;
+  readonly BackendCommitP99?: number;
+  readonly LeaderChanges?: number;
+  readonly FailedProposals?: number;
+  readonly MemoryUsedPercent?: number;
+  readonly CpuUsedPercent?: number;
+  /** Either latency is beyond etcd's guidance. */
+  readonly SlowDisk?: number;
 }
 
 const RESEED_NEWS = 15 * 60_000;
@@ -54,7 +63,6 @@ export function gaugesOf(view: View, actions: readonly Action[], waits: readonly
   const { backup, restorableUntil } = backupOf(view);
   const { lastReseed } = view.record;
   const justReseeded = lastReseed?.outcome === 'done' && view.now - Date.parse(lastReseed.at) < RESEED_NEWS;
-  const backupAge = view.now - Date.parse(backup?.takenAt ?? '');
   return {
     Healthy: Number(isHealthy(view)),
     HasQuorum: Number(view.quorum !== undefined),
@@ -66,11 +74,9 @@ export function gaugesOf(view: View, actions: readonly Action[], waits: readonly
     ),
     Reseeding: Number(isReplacing(view.record)),
     Reseeded: Number(isReplacing(view.record) || justReseeded),
-    BackupStale: Number(Boolean(backup?.problem) || !(backupAge <= 2 * view.settings.backup.everyMinutes * 60_000)),
+    BackupStale: Number(Boolean(backup?.problem) || isBackupLate(backup, view.now, view.settings)),
     ...(restorableUntil && { RestorableAge: Math.max(0, Math.ceil((view.now - Date.parse(restorableUntil)) / 1000)) }),
-    ZoneMajority: Number(
-      voters.length > 2 && voters.some(({ zone }) => countIn(voters, zone) >= quorumOf(voters.length)),
-    ),
+    ZoneMajority: Number(majorityZoneOf(voters) !== undefined),
     Stalled: Number(!pauseOf(view) && actions.length + waits.length > 0 && hasLasted(view, unsettled, null, 'stall')),
     Paused: Number(pauseOf(view) !== undefined),
     NoSpace: Number(alarmsOf(view).includes('NOSPACE')),
@@ -80,5 +86,6 @@ export function gaugesOf(view: View, actions: readonly Action[], waits: readonly
     Diverged: Number(divergence.split || divergence.seats.length > 0),
     RolloutHalted: Number((rolloutStatusOf(view)?.state ?? 'rolling') !== 'rolling'),
     ScaledToZero: Number(group.known && group.value.desired === 0),
+    ...signalGaugesOf(view),
   };
 }

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { pauseSchema } from '../model/controls.ts';
 import { endingSchema, reseedSchema } from '../model/reseed.ts';
 import { stageSchema } from '../model/rotation.ts';
+import { signalsSchema } from '../model/signals.ts';
 import { spaceSchema } from '../model/space.ts';
 import type { Timers } from '../model/timers.ts';
 import { volumeSpecSchema } from '../model/volume.ts';
@@ -54,6 +55,17 @@ export const statusSchema = z.looseObject({
       }),
     )
     .optional(),
+  /** Each seat's that has an instance. What is not known is absent. */
+  signals: z
+    .array(
+      z.looseObject({
+        seat: z.string(),
+        instanceId: z.string(),
+        quotaUsedPercent: z.number().optional(),
+        ...signalsSchema.shape,
+      }),
+    )
+    .optional(),
   spares: z.array(z.string()),
   /** The highest revision at which this generation has been seen. */
   revision: z.int().optional(),
@@ -84,7 +96,14 @@ export const statusSchema = z.looseObject({
   comparison: z.looseObject({ at: z.iso.datetime(), problem: z.string().nullable() }).optional(),
   paused: pauseSchema.optional(),
   /** Absent when every voter runs the configured version and flags. */
-  rollout: z.looseObject({ state: z.enum(['rolling', 'halted', 'refused', 'ignored']), detail: z.string() }).optional(),
+  rollout: z
+    .looseObject({
+      state: z.enum(['rolling', 'halted', 'refused', 'ignored']),
+      detail: z.string(),
+      /** With `ignored`: why `downgrade` would be refused. */
+      noDowngrade: z.string().optional(),
+    })
+    .optional(),
   /** The seats whose member may have started before the authorities or the revoked certificates last changed. */
   trustPending: z.array(z.string()).optional(),
   /** Absent until the authorities are first rotated. */
@@ -123,6 +142,7 @@ export function doubted(status: Status, reason: string): Status {
     waitingFor: [reason],
     waits: [{ code: 'cannot-see', reason }],
     members: status.members.map((member) => ({ ...member, healthy: false })),
+    signals: undefined,
   };
 }
 
@@ -147,6 +167,7 @@ export function essenceOf(status: Status | undefined): string {
     ...status,
     members,
     volumes,
+    signals: undefined,
     observedAt: null,
     ageSeconds: null,
     revision: null,

@@ -13,6 +13,7 @@ import { alarmsOf, comparisonOf, divergenceOf, unsoundVoters } from '../view/div
 import { isGone } from '../view/seat-state.ts';
 import { pendingTrust, stageOf } from '../view/trust.ts';
 import { revisionOf, type View } from '../view/view.ts';
+import { signalsOf } from './signals.ts';
 import type { Status } from './status.ts';
 import { volumesOf } from './volumes.ts';
 
@@ -56,6 +57,7 @@ export function statusOf(view: View, next: ClusterRecord): Status {
       };
     }),
     volumes: volumesOf(view),
+    signals: signalsOf(view),
     spares: view.instances.filter(({ free }) => free).map(({ id }) => id),
     revision: revisionOf(view),
     ...backupOf(view),

@@ -91,6 +91,18 @@ export interface Vitals {
   readonly alarms: readonly string[];
   /** The members against which etcd has raised its CORRUPT alarm. */
   readonly accused?: readonly string[];
+  /** Present if a voter was asked for them, and could tell. */
+  readonly versions?: Versions;
+}
+
+/** Minor versions, such as `3.6`. */
+export interface Versions {
+  /** The version whose protocol the cluster speaks. No member of an earlier one starts. */
+  readonly cluster: string;
+  /** That of the member's own files. It is asked for only while the member runs a later version than the cluster's. */
+  readonly storage?: string;
+  /** etcd has a downgrade enabled. It then keeps its version down, and lets no member join. */
+  readonly downgrading: boolean;
 }
 
 interface Identity {

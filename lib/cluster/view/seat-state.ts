@@ -40,8 +40,10 @@ export interface Peers {
   readonly hasQuorum: boolean;
   readonly membersCertain: boolean;
   readonly majority: number;
-  /** How many seats may have a running etcd. */
+  /** How many seats may have a running etcd, on instances that EC2 shows running. */
   readonly running: number;
+  /** How many more may have one, in zones that cannot be seen. */
+  readonly unseen: number;
 }
 
 export function seatStateOf(evidence: Evidence, seat: SeatFacts, peers: Peers): SeatState {
@@ -108,7 +110,7 @@ function judgeWithQuorum(evidence: Evidence, seat: SeatFacts, process: SeatState
 function judgeWithoutQuorum(
   { settings, record }: Evidence,
   seat: SeatFacts,
-  { majority, running }: Peers,
+  { majority, running, unseen }: Peers,
   process: SeatState['process'],
 ): Verdict {
   const { host } = seat;
@@ -118,6 +120,7 @@ function judgeWithoutQuorum(
     return { kind: 'unreachable', addressLost: true };
   if (!process || mayBeServing(process)) return { kind: 'unknown' };
   const tooFewPeers = (process === 'starting' || process === 'defragmenting') && running < majority;
+  if (tooFewPeers && running + unseen >= majority) return { kind: 'unknown' };
   return tooFewPeers || (process === 'no-quorum' && majority > 1) ? { kind: 'awaiting-peers' } : onAgentsWord(seat);
 }
 

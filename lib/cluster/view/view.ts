@@ -97,8 +97,10 @@ export function buildView(settings: Settings, record: ClusterRecord, seen: Obser
   const majority = quorumOf(
     active.filter(({ member }) => member?.learner === false).length || active.filter(mayHoldMember).length,
   );
-  const running = active.filter(({ host }) => host?.life === 'running' && !isOff(host.report)).length;
-  const peers = { hasQuorum: quorum !== undefined, membersCertain, majority, running };
+  const count = (life: InstanceView['life']): number =>
+    active.filter(({ host }) => host?.life === life && !isOff(host.report)).length;
+  const [running, unseen] = [count('running'), count('unknown')];
+  const peers = { hasQuorum: quorum !== undefined, membersCertain, majority, running, unseen };
   const all = facts.map((seat): SeatView => Object.assign(seat, { state: seatStateOf(evidence, seat, peers) }));
   const seats = all.filter(({ stored }) => !stored.retired);
   const voters = seats.filter(({ member }) => member?.learner === false);
@@ -118,7 +120,7 @@ export function buildView(settings: Settings, record: ClusterRecord, seen: Obser
     strays: record.members.filter((member) => !seats.some((seat) => seat.member === member)),
     quorum,
     history,
-    releases: wantedReleasesOf({ settings, record, voters, quorum }),
+    releases: wantedReleasesOf({ settings, record, seen, voters, quorum }),
     openZones: settings.subnets.map(({ zone }) => zone).filter((zone) => !closedZones.includes(zone)),
     allAgentsSilent: areAllSilent(instances),
     allVisible: allVisible(seen.zones),

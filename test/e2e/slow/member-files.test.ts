@@ -2,10 +2,11 @@ import * as fs from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { compareVersions } from 'compare-versions';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { listen } from '../../../lib/sandbox/http.ts';
 import { overwriteAt, PAGE, zeroPageWith } from '../../support/damage.ts';
-import { base64, copy, damageIn, filesOf, fill, runsOn, withEtcd } from '../../support/member-files.ts';
+import { base64, copy, damageIn, etcd, filesOf, fill, runsOn, withEtcd } from '../../support/member-files.ts';
 import { scratch } from '../../support/scratch.ts';
 
 // Real etcd is the judge: files are damaged exactly if it cannot start on them, take a write and read everything.
@@ -14,6 +15,7 @@ const KEYS = 120;
 const root = fs.mkdtempSync(join(tmpdir(), 'member-files-'));
 
 // `young` has no Raft snapshot, `aged` has several, and `long` has three files of log, of which it needs the last.
+// `unbroken` has two files of log and no Raft snapshot, so it needs both.
 beforeAll(async () => {
   await withEtcd(join(root, 'young'), async (call, put) => {
     await call('auth/role/add', { name: 'readers' });
@@ -27,15 +29,18 @@ beforeAll(async () => {
   copy(join(root, 'young'), join(root, 'aged'));
   await withEtcd(join(root, 'aged'), fill(20, KEYS), ['--snapshot-count=30']);
   copy(join(root, 'aged'), join(root, 'long'));
-  const bulk = async (call, put) => {
+  const bulk = (transactions) => async (call, put) => {
     // A transaction that fails is in the log, and not in the database.
     const compare = [{ key: base64('absent'), target: 'VALUE', value: base64('x'.repeat(1_400_000)) }];
-    for (let count = 0; count < 93; count += 1)
+    for (let count = 0; count < transactions; count += 1)
       await call('kv/txn', { compare, success: [{ requestPut: { key: 'eA==' } }] });
     await fill(KEYS, KEYS + 40)(call, put);
   };
-  await withEtcd(join(root, 'long'), bulk, ['--snapshot-count=30']);
+  await withEtcd(join(root, 'long'), bulk(93), ['--snapshot-count=30']);
   expect(filesOf(join(root, 'long')).wal).toHaveLength(3);
+  copy(join(root, 'young'), join(root, 'unbroken'));
+  await withEtcd(join(root, 'unbroken'), bulk(47));
+  expect(filesOf(join(root, 'unbroken')).wal).toHaveLength(2);
 }, 240_000);
 afterAll(() => fs.rmSync(root, { recursive: true }));
 
@@ -55,6 +60,15 @@ function tear(path, length) {
   overwriteAt(path, end, frame);
   return end + frame.length;
 }
+
+const NEEDS_SNAP_FILES = compareVersions(etcd.version, '3.7.0') < 0;
+const WITHOUT_SNAP_FILES = {
+  'no .snap file, and a purged log': ['long', ({ wal, snap }) => removeAll([wal[0], wal[1], ...snap])],
+  'damaged .snap files, and a purged log': [
+    'long',
+    ({ wal, snap }) => [removeAll(wal.slice(0, 2)), snap.map((path) => overwriteAt(path, 40, garbage(4)))],
+  ],
+};
 
 const FATAL = {
   'a zeroed page of keys': ['aged', ({ db }) => zeroPageWith(db, 'value-60-')],
@@ -90,14 +104,12 @@ const FATAL = {
   'a log file missing between two': ['long', ({ wal }) => fs.rmSync(wal[1])],
   'the last log file missing': ['long', ({ wal }) => fs.rmSync(wal[2])],
   'an old log file that is cut off': ['long', ({ wal }) => fs.truncateSync(wal[0], 5_000_000)],
-  'no .snap file, and a purged log': ['long', ({ wal, snap }) => removeAll([wal[0], wal[1], ...snap])],
-  'damaged .snap files, and a purged log': [
-    'long',
-    ({ wal, snap }) => [removeAll(wal.slice(0, 2)), snap.map((path) => overwriteAt(path, 40, garbage(4)))],
-  ],
+  'a purged log that no snapshot leads to': ['unbroken', ({ wal }) => fs.rmSync(wal[0])],
+  ...(NEEDS_SNAP_FILES && WITHOUT_SNAP_FILES),
 };
 
 const HARMLESS = {
+  ...(!NEEDS_SNAP_FILES && WITHOUT_SNAP_FILES),
   'an orderly stop': ['aged', () => undefined],
   'a torn last record': ['aged', ({ wal }) => tear(wal[0], 2000)],
   'a last record that the file ends in': ['aged', ({ wal }) => fs.truncateSync(wal[0], tear(wal[0], 2000))],

@@ -3,25 +3,18 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { findEtcd } from '../../../lib/sandbox/etcd/find.ts';
 import { outputOf } from '../../support/cli.ts';
-import { enableAuthentication, mirror, named, olderEtcd, redeploy } from '../../support/operations.ts';
+import { allRun, enableAuthentication, mirror, named, olderEtcd, redeploy, startOn } from '../../support/operations.ts';
 import { hollowRelease, packRelease, wrappedRelease } from '../../support/release.ts';
-import { memberIds, moved, openSandbox, startCluster } from '../../support/sandbox.ts';
+import { memberIds, moved, startCluster } from '../../support/sandbox.ts';
 import { scratch } from '../../support/scratch.ts';
 
 const TIMEOUT = 600_000;
 const RESTART = /^Restart (seat-\w+) with /;
 const newerEtcd = () => findEtcd(process.env, () => undefined);
-const allRun = (version) => (status) => !status.rollout && status.members.every((it) => it.version === version);
 const flagsOf = (cluster, member) =>
   readFileSync(`/proc/${cluster.machineOf(member).etcdPid}/cmdline`, 'utf8').split('\0');
 const untilRollout = (cluster, state) =>
   cluster.deployment.waitFor(`a rollout that is ${state}`, ({ rollout }) => rollout?.state === state, 120_000);
-
-async function startOn(packed, options = {}) {
-  const cluster = await openSandbox({ etcd: packed.release, ...options });
-  await mirror(cluster, packed);
-  return cluster.start();
-}
 
 test(
   'O5: an upgrade goes after a backup, followers first; a skipped minor version is refused, and a downgrade ignored',
@@ -50,7 +43,9 @@ test(
     expect((await untilRollout(cluster, 'refused')).rollout.detail).toMatch(/Deploy a release of 3\.6 first/);
     redeploy(cluster, { etcd: await mirror(cluster, hollowRelease('3.4.30')) });
     await cluster.settled(({ rollout }) => rollout?.state === 'ignored');
-    expect(outputOf(await cluster.cli('status'))).toMatch(/Rollout \(ignored\): etcd 3.4.30 cannot read the data of/);
+    expect(outputOf(await cluster.cli('status'))).toMatch(
+      /Rollout \(ignored\): see below.*Warnings:.*etcd 3.4.30 cannot read the data of/s,
+    );
     expect(cluster.metrics.RolloutHalted).toBe(1);
     expect(cluster.etcdPids()).toEqual(pids);
 
@@ -107,15 +102,24 @@ test(
   TIMEOUT,
 );
 
-test('O5: the only member comes back from a flag that etcd does not know', async () => {
+test('O5: a flag that etcd lacks stops nothing, and the only member comes back from one that fails later', async () => {
   const cluster = await startCluster({ size: 1, etcdFlags: [] });
+  const pids = cluster.etcdPids();
   redeploy(cluster, { etcdFlags: ['--no-such-flag=1'] });
+  await untilRollout(cluster, 'refused');
+  expect(outputOf(await cluster.cli('status'))).toMatch(
+    /Rollout \(refused\).* has no --no-such-flag \(remove it\)\. Change etcdFlags/s,
+  );
+  expect(cluster.etcdPids()).toEqual(pids);
+
+  // etcd looks at this value only once it has opened its data.
+  redeploy(cluster, { etcdFlags: ['--auth-token=no-such-kind'] });
   const halted = await cluster.deployment.waitFor(
     'a halt in health',
     (it) => it.healthy && it.rollout?.state === 'halted',
     120_000,
   );
-  expect(halted.rollout.detail).toMatch(/no-such-flag/);
+  expect(halted.rollout.detail).toMatch(/invalid auth options/);
   redeploy(cluster, { etcdFlags: [] });
   expect(memberIds(await cluster.verify(({ rollout }) => !rollout))).toEqual(memberIds(cluster.before));
 });

@@ -7,6 +7,7 @@ import { Etcd3 } from 'etcd3';
 import { expect, onTestFinished, test } from 'vitest';
 import { ACCESS } from '../../../lib/admin/access.ts';
 import { createBucket } from '../../../lib/aws/bucket.ts';
+import { signalsSchema } from '../../../lib/cluster/model/signals.ts';
 import { PRODUCTION_TIMERS } from '../../../lib/cluster/model/timers.ts';
 import { SCHEDULED_EVENT } from '../../../lib/sandbox/triggers.ts';
 import { Writer } from '../../../lib/sandbox/writer.ts';
@@ -22,6 +23,10 @@ import { scratch } from '../../support/scratch.ts';
 // The template has etcd's own ports, so these tests stay in one file, and run one after the other.
 
 const TIMEOUT = 600_000;
+/** These have data only once the agents have measured, and while there are any. */
+const SIGNALS = /P99|SlowDisk|LeaderChanges|FailedProposals|(Memory|Cpu)UsedPercent/;
+/** The warnings that depend on the machine that runs the test. */
+const OF_MACHINE = ['slow-disk', 'low-memory', 'leader-changes', 'volume-nearly-full'];
 
 const typed = (stack, type) => stack.live.values().find((resource) => resource.type.endsWith(type));
 const teamTag = (team) => (construct) => Tags.of(construct).add('team', team);
@@ -147,6 +152,10 @@ test("a client's secret connects, and the alarms and the dashboard read what is 
   await client.put('private-key-name').value('private-value');
   expect(await cluster.client().get('private-key-name')).toBe('private-value');
 
+  // A percentile needs 100 fsyncs and commits, and etcd commits every 100 ms.
+  const writer = new Writer(stack.cluster, cluster.tls, undefined, 100);
+  onTestFinished(() => writer.stop());
+
   for (const member of cluster.before.members) {
     const get = (path, options?) => fetch(`http://${hostOf(member)}:2381${path}`, options);
     const text = await (await get('/metrics')).text();
@@ -160,14 +169,15 @@ test("a client's secret connects, and the alarms and the dashboard read what is 
     expect([range, ...others].map(({ status }) => status)).toEqual([404, 404, 404, 404]);
   }
 
-  /** The alarms whose threshold is breached by what the functions emit now. */
+  /** The alarms whose threshold is breached by what the functions emit now, but for those that judge this machine. */
   const alarming = async () => {
     const from = cluster.log.length;
     await Promise.all(['certificates', 'drill'].map((name) => stack.cluster[name].invoke(SCHEDULED_EVENT)));
     void cluster.wake();
     const fresh = () => emittedIn(cluster.log.slice(from));
-    await cluster.until('the metrics', () => metricsReadBy(stack).every(({ id }) => fresh().has(id)));
-    return breaching(stack, fresh());
+    const always = metricsReadBy(stack).filter(({ id }) => !SIGNALS.test(id));
+    await cluster.until('the metrics', () => always.every(({ id }) => fresh().has(id)));
+    return breaching(stack, fresh()).filter((name) => !['SlowDisk', 'LowMemory', 'VolumeNearlyFull'].includes(name));
   };
   // One look that times out is a data point, and an alarm goes by what lasts.
   const expectAlarms = (names) => expect.poll(alarming, { timeout: 90_000, interval: 1000 }).toEqual(names);
@@ -177,25 +187,46 @@ test("a client's secret connects, and the alarms and the dashboard read what is 
     /^The drill passed\..*Compared: +hash \d+; \S+ and \S+ had/s,
   );
   await expectAlarms([]);
+  const status = async () => JSON.parse(outputOf(await cluster.cli('status', '--json')));
+  const codesOf = ({ warnings }) => warnings.map(({ code }) => code).filter((code) => !OF_MACHINE.includes(code));
+  // An agent measures once a minute, and reports that with its next heartbeat.
+  const measured = async () => {
+    await cluster.wake();
+    return (await stack.cluster.status()).signals.map(Object.keys).map((names) => names.toSorted());
+  };
+  const figures = ['seat', 'instanceId', 'quotaUsedPercent', ...Object.keys(signalsSchema.shape)].toSorted();
+  await expect.poll(measured, { timeout: 240_000, interval: 2000 }).toEqual(Array(3).fill(figures));
+  await writer.stop();
+  expect(codesOf(await status())).toEqual([]);
+  expect(cluster.agentLogOf(cluster.leader)).toMatch(
+    new RegExp(`"seat":"${cluster.leader.seat}","signals":{"walFsyncMs`),
+  );
   const emitted = emittedIn(cluster.log);
   expect([...new Set(metricsReadBy(stack).map(({ id }) => id))].toSorted()).toEqual([...emitted.keys()].toSorted());
   const uncounted = [...emitted.values()]
     .filter(({ Unit }) => Unit !== 'Count')
     .map(({ Name, Unit }) => `${Name} ${Unit}`);
   expect(uncounted.toSorted()).toEqual([
+    'BackendCommitP99 Milliseconds',
     'CertificateDaysLeft None',
+    'CpuUsedPercent Percent',
     'DatabaseBytes Bytes',
     'DrillRestoreSeconds Seconds',
+    'MemoryUsedPercent Percent',
     'QuotaUsedPercent Percent',
     'RestorableAge Seconds',
     'SetAsideBytes Bytes',
     'VolumeUsedPercent Percent',
+    'WalFsyncP99 Milliseconds',
   ]);
 
   outputOf(await cluster.cli('certs', 'alice', '--out', scratch(), '--days', '5'));
   outputOf(await cluster.cli('pause'));
   await cluster.untilWaitingFor(/is paused/);
   await expectAlarms(['CertificateExpiry', 'LongPause']);
+  const { value: asReader } = await stack.cluster.reader.invoke({ action: 'status' });
+  for (const seen of [await status(), asReader.status]) expect(codesOf(seen)).toEqual(['certificate-expiry', 'paused']);
+  expect(outputOf(await cluster.cli('status'))).toMatch(/ FSYNC P99 .*^Warnings:$.*- The client certificate alice/ms);
   for (const words of ['clients forget alice', 'resume', 'history', 'plan'])
     outputOf(await cluster.cli(...words.split(' ')));
   // The reader's calls are judged below, against its own role.

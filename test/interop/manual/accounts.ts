@@ -24,6 +24,8 @@ const amongOtherClients = {
 };
 /** The text names the command, and gives no arguments. */
 const incomplete = { fails: /missing required argument|arguments are required|expects one argument/ };
+/** A sandbox has no deploy that could name an earlier version. `minors/across/downgrade` runs it to the end. */
+const notDeployed = { fill: { VERSION: '3.5.33' }, fails: /The stack names .* not 3\.5\.33/ };
 /** The AWS CLI accepts it and makes its call, for which the sandbox has no answer. */
 const notInSandbox = { fails: /An error occurred \(\w+\) when calling the/ };
 /** A folder that cannot be used ends it once its options are accepted, before it starts a second sandbox. */
@@ -50,6 +52,8 @@ export const ARRANGED = {
     fill: { OPERATION: 'removal-1' },
     fails: /No operation removal-1 is held up by a failed backup/,
   },
+  'etcd-warden downgrade VERSION': notDeployed,
+  'etcd-warden downgrade VERSION --confirm CLUSTER': notDeployed,
   'etcd-warden auth enable --confirm CLUSTER': amongOtherClients,
   'etcd-warden auth withdraw NAME': { before: 'etcd-warden certs NAME --prefix /NAME/' },
   'etcd-warden sandbox fault KIND': { fill: { KIND: 'kill-controller' } },
@@ -121,8 +125,30 @@ export const ARRANGED = {
 export const RUN_BY = {
   'manual.test.ts': [SANDBOX_UP],
   'demo.test.ts': ['npm start', 'npm ci && npm start', 'etcd-warden sandbox demo'],
-  'package.test.ts': ['npm install', 'npm pack'],
-  'kubernetes.test.ts': ['kubectl get --watch'],
+  'package.test.ts': [
+    ...[
+      'npm install',
+      'npm pack',
+      'cdk init',
+      'npm run package',
+      'npm run docs',
+      'mkdir my-etcd && cd my-etcd',
+      'cdk synth',
+    ],
+    ...['cdk init app --language typescript', 'npm install CLONE/etcd-warden-*.tgz'],
+    'cp -r node_modules/etcd-warden/docs/examples/typescript/. .',
+    ...['cdk init app --language python', '. .venv/bin/activate', 'pip install CLONE/dist/packages/python/*.whl'],
+    'cp CLONE/docs/examples/python/app.py .',
+  ],
+  'kubernetes.test.ts': [
+    'kubectl get --watch',
+    'install -d -m 700 /etc/kubernetes/pki/warden',
+    'install -m 600 warden/*.crt warden/*.key /etc/kubernetes/pki/warden',
+    'curl -fsS --cacert warden/etcd-ca.crt --cert warden/apiserver-etcd-client.crt --key warden/apiserver-etcd-client.key ETCD_ENDPOINT/version',
+    'kubeadm config validate --config kubeadm.yaml',
+    'KUBEADM_INIT_DRYRUN_DIR=. kubeadm init phase control-plane apiserver --config kubeadm.yaml --dry-run',
+    'grep -e --etcd- kube-apiserver.yaml',
+  ],
 };
 
 /** By the reason. */
@@ -133,11 +159,17 @@ export const NOT_RUN = {
     'cdk deploy --tags',
     'cdk diff',
     'npx cdk bootstrap',
-    'npx cdk deploy -c clusterName=k8s',
-    'npx cdk deploy -c clusterName=k8s -c clientCidrs=10.0.0.0/16',
+    'npx cdk diff',
+    'npx cdk deploy',
+    'npx cdk deploy -c clusterName=k8s -c etcdVersion=3.6.14',
+    'npx cdk deploy -c clusterName=k8s -c etcdVersion=3.6.14 -c clientCidrs=10.0.0.0/16',
     'scripts/acceptance.sh',
   ],
-  'It rewrites files of the checkout.': ['npx vitest run test/planner --update'],
+  'It needs a kubelet and a container runtime.': ['kubeadm init --config kubeadm.yaml --upload-certs'],
+  'It rewrites files of the checkout.': [
+    'npx vitest run test/planner --update',
+    'go get -tool go.etcd.io/etcd/{server,etcdctl,etcdutl}/v3@v3.7.4',
+  ],
   'It is typed on an instance.': [
     'sudo journalctl -u etcd-warden-agent -f',
     'sudo less /var/log/cloud-init-output.log',

@@ -6,7 +6,7 @@ import { packageRoot } from '../../../lib/stack/bundles.ts';
 // Finds the commands in the README and the manual.
 
 const CODE = /^ *```(\w*)\n(.*?)^ *```$|`([^`]+)`/gms;
-const NOT_SHELL = ['ts', 'json', 'yaml', 'text'];
+const NOT_SHELL = ['ts', 'python', 'json', 'yaml', 'text'];
 const PROGRAM = /^(etcd-warden|etcdctl|etcdutl|npm|npx|node|cdk|aws|kubectl|helm|git|curl|sudo|\w+ctl|micromamba) /;
 const SCRIPT = /^(\.ci\/run|[\w./-]+\.sh)( |$)/;
 const WORD_WITH_FLAG = /^[a-z][\w.-]* (.* )?--?[a-z]/;

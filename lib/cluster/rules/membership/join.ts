@@ -15,7 +15,8 @@ export function* join(view: FullView): Steps {
   if (learner?.member) {
     const memberId = learner.member.id;
     // Until its agent has seen it serve, the agent may restart it, which must not happen to a voter.
-    if (!learner.serving || isGone(learner) || learner.state.process === 'starting')
+    const unanswered = learner.host?.agent === 'fresh' && !learner.host.answered;
+    if (!learner.serving || isGone(learner) || learner.state.process === 'starting' || unanswered)
       yield wait('joining', `Learner ${memberId} of ${learner.name} is catching up.`);
     else if (view.record.unresolved[memberId]?.change === 'remove') {
       yield wait('joining', `Learner ${memberId} of ${learner.name} is not promoted while its removal may still land.`);
@@ -42,6 +43,8 @@ export function* join(view: FullView): Steps {
           'Copy what you need, then detach and delete the volume.',
       );
     } else if (absent) yield wait('joining', `${name} joins once ${absent.name} serves or is evicted.`);
+    else if (quorum.vitals.versions?.downgrading)
+      yield wait('joining', `${name} joins once etcd's downgrade has ended.`);
     else if (host && stored.address) {
       yield act(`Add a learner for ${name}.`, [MEMBERSHIP, name], {
         edit: editSeat(name, { joiningOn: host.id }),

@@ -15,7 +15,7 @@ import { whyReseed } from './quorum-loss.ts';
 import { goalOf } from './raft-logs.ts';
 import { editReseed, fail, newReseed, note, RESEED, type Run, TRIALS } from './run.ts';
 import { mayHoldSurvivor, salvage } from './salvage.ts';
-import { excessOf, explainNoSource, sourceOf, stage } from './stage.ts';
+import { excessOf, explainNoSource, needsDeployedEtcd, sourceOf, stage } from './stage.ts';
 
 /** Replaces the generation. Each step follows from the record and the observation, so it resumes anywhere. */
 export function* reseed(view: FullView): Steps {
@@ -59,7 +59,7 @@ function openRequest({ seen, now, settings }: FullView, generation: OpenGenerati
 }
 
 /** A request takes the place of any reseed that is under way. What that has fenced stays fenced. */
-function takeUp(view: FullView, { id, replaces, source, unfenced }: Request): Action {
+function takeUp(view: FullView, { id, replaces, source, unfenced, passOver }: Request): Action {
   return act(`Take up request ${id}: an operator forces a reseed of generation ${replaces}.`, [RESEED], {
     edit: (record) => {
       const earlier = isReplacing(view.record) ? record.reseed : undefined;
@@ -67,7 +67,9 @@ function takeUp(view: FullView, { id, replaces, source, unfenced }: Request): Ac
       const stuck = Object.entries(earlier?.volumes ?? {}).filter(
         ([, state]) => state === 'stuck' || state === 'waived',
       );
-      const volumes = Object.fromEntries(stuck.map(([volume]) => [volume, 'waived' as const]));
+      const volumes = Object.fromEntries(
+        stuck.map(([volume, state]) => [volume, passOver?.includes(volume) ? ('waived' as const) : state]),
+      );
       const fresh = {
         ...newReseed(id, replaces),
         forced: true,
@@ -138,7 +140,8 @@ function* verifying(run: Run): Steps {
   const untriable = !attempt && (seats.length === 0 || !sourceOf(run));
   if (failures >= TRIALS)
     yield fail(run, 'restore-failed', `the source could not be restored in ${TRIALS} tries: ${lastFailure}`);
-  else if (untriable && !run.quorum) yield startFencing(run);
+  // Without a quorum no rollout ends, so the deployed release can restore only once the generation has.
+  else if (!run.quorum && (untriable || needsDeployedEtcd(run))) yield startFencing(run);
   else if (untriable && !sourceOf(run)) yield fail(run, 'no-source', explainNoSource(run));
   else if (hasLasted(run, noSeatToVerifyOn, null, 'verifySeat'))
     yield fail(run, 'no-seat', 'no seat was ready to verify the source');

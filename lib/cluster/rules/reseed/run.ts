@@ -35,7 +35,14 @@ export function newReseed(id: string, replaces: number): Reseed {
 }
 
 type FailureCode =
-  'no-source' | 'source-damaged' | 'backup-failed' | 'restore-failed' | 'over-quota' | 'no-seat' | 'unfenced';
+  | 'no-source'
+  | 'source-damaged'
+  | 'source-too-new'
+  | 'backup-failed'
+  | 'restore-failed'
+  | 'over-quota'
+  | 'no-seat'
+  | 'unfenced';
 
 /** A generation that is fenced already cannot come back, so it then gets its own latest state again. */
 export function fail(run: Run, code: FailureCode, why: string): Action {

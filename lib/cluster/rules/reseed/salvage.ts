@@ -43,8 +43,9 @@ export function* salvage(run: Run): Steps<string[] | undefined> {
     awaited = true;
     if (obstacle && (overdue || (!state && !seat.visible))) yield markStuck(run, seat, volumeId, obstacle);
     else if (obstacle) {
+      const options = run.reseed.forced ? '--from latest --skip-unread' : undefined;
       const command = sourceOf(run)
-        ? `To go on without it, run: ${reseedCommand(run.settings.cluster)}`
+        ? `To go on without it, run: ${reseedCommand(run.settings.cluster, options)}`
         : otherSources(run);
       // To go on without the volume could lose writes, and the restore would lack room as well.
       const remedy = state && !failedForRoom(seat.host?.jobState) ? ` It may hold the newest state. ${command}` : '';

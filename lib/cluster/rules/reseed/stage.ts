@@ -4,9 +4,20 @@ import { failedForRoom, type Restored } from '../../model/job.ts';
 import { describeExcess } from '../../model/quota.ts';
 import type { Reseed } from '../../model/reseed.ts';
 import { type Attempt, reseedCommand } from '../../model/reseed.ts';
-import { quotaOf } from '../../model/software.ts';
+import { compareMinors, quotaOf, type Software } from '../../model/software.ts';
 import type { Source } from '../../model/source.ts';
-import { type Action, act, both, dismiss, type Edit, giveJob, type Steps, type Wait, wait } from '../../steps.ts';
+import {
+  type Action,
+  act,
+  blocked,
+  both,
+  dismiss,
+  type Edit,
+  giveJob,
+  type Steps,
+  type Wait,
+  wait,
+} from '../../steps.ts';
 import { hasLasted } from '../../view/conditions/condition.ts';
 import { jobFailed } from '../../view/conditions/operations.ts';
 import { isBrieflyUnseen } from '../../view/dark-zones.ts';
@@ -89,6 +100,7 @@ export function* stage(run: Run, seats: readonly SeatView[]): Steps<Staged | und
       edit: editReseed(run, (reseed) => Object.assign(reseed.attempt ?? {}, { restored: state.restored })),
     });
   } else if (state.damaged) yield reject(run, attempt, state.error);
+  else if (state.needs) yield awaitLaterEtcd(run, attempt, state.needs, state.error);
   else yield retry(run, attempt, host, state.error);
   return undefined;
 }
@@ -96,6 +108,29 @@ export function* stage(run: Run, seats: readonly SeatView[]): Steps<Staged | und
 /** A restore has dropped the history of a database that is near the quota, so what is left is live data. */
 export function excessOf({ releases }: Run, { restored }: Staged): string | undefined {
   return describeExcess(restored.backup.bytes, quotaOf(releases.wanted));
+}
+
+/** Whether the restore has failed for want of the release that is deployed, and not yet rolled out. */
+export function needsDeployedEtcd(run: Run): boolean {
+  const { attempt } = run.reseed;
+  const host = attempt && run.instances.find(({ id }) => id === attempt.instanceId);
+  const state = host && jobStateOf(run, host, attempt.token);
+  return state?.state === 'failed' && state.needs !== undefined && reads(run.releases.wanted, state.needs);
+}
+
+function reads({ release }: Software, minor: string): boolean {
+  return release !== undefined && compareMinors(release.version, minor) >= 0;
+}
+
+/** An older backup might be readable, and would lose writes unasked. So the reseed waits for a release that will do. */
+function awaitLaterEtcd(run: Run, attempt: Attempt, needs: string, error: string): Action | Wait {
+  if (run.reseed.phase !== 'restoring') return fail(run, 'source-too-new', error);
+  const { base, wanted } = run.releases;
+  const able = [base, wanted].find((it) => reads(it, needs));
+  if (!able) return blocked('needs-reseed', `The reseed waits, and keeps every backup: ${error}.`);
+  return abandon(run, attempt, `the source needs etcd ${needs}`, (record) => {
+    if (able !== base) record.lineup = { base: wanted, proven: false, wanted };
+  });
 }
 
 function retry(run: Run, attempt: Attempt, host: InstanceView, error: string): Action | Wait {

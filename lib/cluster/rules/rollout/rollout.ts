@@ -1,5 +1,14 @@
 import { commandFor } from '../../model/controls.ts';
-import { barTo, describeChange, isSameSoftware, releaseId, softwareId } from '../../model/software.ts';
+import { downgradeCommand, isEarlierMinor } from '../../model/downgrade.ts';
+import {
+  barTo,
+  compareMinors,
+  describeChange,
+  isSameSoftware,
+  minorOf,
+  type Software,
+  softwareId,
+} from '../../model/software.ts';
 import type { Status } from '../../status/status.ts';
 import { blocked, type Steps, type Wait, wait } from '../../steps.ts';
 import { hasLasted } from '../../view/conditions/condition.ts';
@@ -7,6 +16,8 @@ import { brokenBeforeRollout } from '../../view/conditions/operations.ts';
 import { isGone } from '../../view/seat-state.ts';
 import type { SeatView } from '../../view/seat-view.ts';
 import type { FullView, View } from '../../view/view.ts';
+import { awaitLowering, downgradeRefusalOf, isDowngradeConfirmed } from './downgrade.ts';
+import { awaitPreparation, flagRefusalOf } from './preparation.ts';
 import { type MemberChange, type RollingChange, roll } from './rolling.ts';
 import { assignChange, describeNoWayBack, mayRun, takeBack, verifyTrial } from './trial.ts';
 
@@ -15,10 +26,10 @@ const ROLLOUT: RollingChange = {
   noun: 'rollout',
   backup: true,
   goal(view) {
-    const { base, wanted } = view.releases;
+    const { wanted } = view.releases;
     const state = rolloutStatusOf(view)?.state;
     if (state !== 'rolling' && state !== 'halted') return undefined;
-    return { goal: softwareId(wanted), to: wanted, description: describeChange(base, wanted) };
+    return { goal: softwareId(wanted), to: wanted, description: describeRollout(view) };
   },
   stale: behind,
   isUrgent: needsCure,
@@ -42,14 +53,33 @@ function behind(view: View): SeatView[] {
   return view.presumedVoters.filter(({ software }) => software && !isSameSoftware(software, view.releases.wanted));
 }
 
+/** After a downgrade that was called off, some voters run an earlier version than the base. */
+function earliestOf(view: View): Software {
+  const { base } = view.releases;
+  return behind(view).find(({ software }) => software && isEarlierMinor(software, base))?.software ?? base;
+}
+
+function describeRollout(view: View): string {
+  return describeChange(earliestOf(view), view.releases.wanted);
+}
+
 export function rolloutStatusOf(view: View): Status['rollout'] {
   const { base, wanted } = view.releases;
   const { rollout } = view.record.operations;
   const left = behind(view);
   if (left.length === 0 && !rollout?.step && isSameSoftware(base, wanted)) return undefined;
-  const bar = barTo(base.release?.version, wanted.release?.version);
-  if (bar) return { state: bar.state, detail: `${bar.why}.` };
-  const subject = describeChange(base, wanted);
+  const to = wanted.release?.version;
+  const bar = barTo(base.release?.version, to) ?? barTo(earliestOf(view).release?.version, to);
+  if (bar?.state === 'refused') return { state: bar.state, detail: `${bar.why}.` };
+  if (bar && !isDowngradeConfirmed(view)) {
+    const command = downgradeCommand(view.settings.cluster, to);
+    const noDowngrade = downgradeRefusalOf(view);
+    const next = noDowngrade
+      ? `${noDowngrade}.`
+      : `Deploy the version that they run or, to downgrade them, run: ${command}`;
+    return { state: bar.state, detail: `${bar.why}. ${next}`, noDowngrade };
+  }
+  const subject = describeRollout(view);
   if (rollout?.halted && isSameSoftware(rollout.to, wanted)) {
     const { seat, memberId, why } = rollout.halted;
     const repairing = view.seats.some((it) => it.presumedId === memberId && awaitsRepair(view, it));
@@ -59,6 +89,8 @@ export function rolloutStatusOf(view: View): Status['rollout'] {
     const detail = `The rollout of ${subject} is halted: ${seat} did not come back (${why}). Deploy something else, or ${retry}`;
     return { state: 'halted', detail };
   }
+  const refusal = flagRefusalOf(view);
+  if (refusal) return { state: 'refused', detail: `${refusal}.` };
   return {
     state: 'rolling',
     detail: `${left.length} of ${view.presumedVoters.length} voters are still to get ${subject}.`,
@@ -76,13 +108,12 @@ function awaitsRepair({ quorum }: View, { serving, stored, host }: SeatView): bo
 
 function restartWithWanted(view: FullView, seat: SeatView, urgent: boolean): MemberChange | Wait {
   const { base, wanted: to } = view.releases;
-  if (!mayRun(view, seat, to)) return blocked('rollout-stopped', describeNoWayBack(view, seat));
-  for (const { name, host } of urgent ? [seat] : behind(view)) {
-    const { prepared } = host?.report ?? {};
-    const lack = `The rollout waits for ${name} to install ${describeChange(base, to)}`;
-    if (prepared?.release !== releaseId(to.release)) return wait('operation', `${lack}.`);
-    if (prepared.error) return blocked('agent-problem', `${lack}: ${prepared.error}.`);
-  }
+  const lowering = isDowngradeConfirmed(view) && isEarlierMinor(to, seat.software ?? base);
+  if (!lowering && !mayRun(view, seat, to)) return blocked('rollout-stopped', describeNoWayBack(view, seat));
+  const unready =
+    awaitPreparation(view, urgent ? [seat] : behind(view), 'rollout') ??
+    (lowering ? awaitLowering(view) : urgent ? undefined : awaitClusterVersion(view, seat));
+  if (unready) return unready;
   const edit = assignChange(view, seat, { change: to, evenIfServing: !urgent });
   if (!edit) return wait('operation', `The rollout waits for ${seat.name} to be given its assignment.`);
   const from = seat.software ?? base;
@@ -92,6 +123,16 @@ function restartWithWanted(view: FullView, seat: SeatView, urgent: boolean): Mem
     edit,
     step: { effect: 'down', from },
   };
+}
+
+/** etcd raises its own version some seconds after the last member's upgrade. Until then, the next would skip one. */
+function awaitClusterVersion({ quorum, releases }: FullView, { software }: SeatView): Wait | undefined {
+  const [from, to] = [software?.release?.version, releases.wanted.release?.version];
+  if (!from || !to || compareMinors(from, to) >= 0) return undefined;
+  const versions = quorum?.vitals.versions;
+  if (versions && compareMinors(versions.cluster, from) >= 0 && !versions.downgrading) return undefined;
+  const what = versions?.downgrading ? 'end its downgrade' : `say that the cluster's version is ${minorOf(from)}`;
+  return wait('operation', `The rollout waits for etcd to ${what}.`);
 }
 
 /** The new settings may be the cure for an etcd that keeps exiting, or stays silent after a restart with no quorum. */

@@ -1,5 +1,5 @@
-// Imported first by the CLI and the construct. npm only warns of "engines", and an old Node would otherwise fail
-// later, on whichever function it lacks.
+// The CLI imports this first. The package also installs on older Nodes, for the construct, and the CLI would otherwise
+// fail there later, on whichever function Node lacks.
 
 /** Only 24 is supported, but whoever runs it on 22 is not stopped. */
 const OLDEST = 22;
