@@ -59,7 +59,7 @@ export const PRODUCTION_TIMERS = {
   create: MINUTE,
   /** How long an instance may take to bring an attached seat into use. */
   attach: 2 * MINUTE,
-  /** How long a part may be attached to an instance that has another seat before it is detached unconfirmed. */
+  /** How long a part may be attached to an instance that does not have its seat before it is detached unconfirmed. */
   strayPart: 30 * SECOND,
   /** How long a report's counter may stand still before its agent is called silent. Longer than `agentHeartbeat`. */
   agentSilent: 45 * SECOND,

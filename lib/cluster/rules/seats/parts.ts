@@ -115,10 +115,12 @@ function isUnmounted({ name, stored }: SeatView, { seat, agent, report }: Instan
 function isDoneWith(view: FullView, seat: SeatView, part: Part, instance: InstanceView): boolean {
   if (instance.life === 'dead' || instance.released) return true;
   if (instance.life !== 'running' || instance.lastReport?.volumeId === (seat.stored.volume.id ?? '')) return false;
+  const lasted = hasLasted(view, partMisplaced, part, 'strayPart');
   // A late attach can crowd out the instance's own seat, so that it never gets an assignment to answer.
-  const heardFrom = instance.answered || hasLasted(view, partMisplaced, part, 'strayPart');
+  const heardFrom = instance.answered || lasted;
   const hasOtherSeat =
     instance.seat !== undefined && instance.seat !== seat.name && instance.report !== undefined && heardFrom;
   const lacksVolume = seat.volume.kind !== 'unknown' && attachmentOf(seat.volume)?.instanceId !== instance.id;
-  return hasOtherSeat || lacksVolume;
+  // A stale Describe may miss the volume there. The seat would follow it, and a slow detach would cut off its member.
+  return hasOtherSeat || (lacksVolume && lasted);
 }
