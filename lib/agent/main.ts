@@ -6,9 +6,8 @@ import { runShipper } from '../backup/change-log/shipper.ts';
 import { parseAgentSettings } from '../cluster/model/settings.ts';
 import { systemClock } from '../common/system-clock.ts';
 import { serveHealth } from '../etcd/health.ts';
-import { createClientCheck, createLocalEtcd } from '../etcd/local.ts';
+import { localOnDemand } from '../etcd/local-on-demand.ts';
 import { readMetrics } from '../etcd/peer-activity.ts';
-import { connectShipper } from '../etcd/shipper-client.ts';
 import { readLoad } from '../host/load.ts';
 import { generateKey, requestFor } from '../pki/x509.ts';
 import { checkFlags } from '../restore/check-flags.ts';
@@ -33,7 +32,7 @@ export async function startAgent(host: Host, settingsJson: string | undefined, s
     clock: systemClock,
     log: createLog('etcd-warden-agent', { cluster: settings.cluster, instanceId: host.instanceId }),
   };
-  const check = createClientCheck(settings.timers.etcdProbe);
+  const { local, check } = localOnDemand(settings.timers.etcdProbe);
   const servesClients = async (url: string): Promise<boolean> => {
     const tls = await readRootIdentity(host.state);
     return tls !== undefined && check(url, tls);
@@ -59,7 +58,7 @@ export async function startAgent(host: Host, settingsJson: string | undefined, s
     signals: () => meter.latest(),
     restorer: createRestorer(settings, catalog),
     agentStore: createAgentStore(settings, host.instanceId),
-    local: createLocalEtcd(settings.timers.etcdProbe),
+    local,
     keys: { generate: generateKey, requestFor },
   };
   const listSerials = createRevocations(catalog).serials;
@@ -89,7 +88,9 @@ export function startShipper(
     {
       async connect() {
         const [launch, tls] = await Promise.all([openLaunch(), readRootIdentity(host.state)]);
-        return launch && tls && connectShipper(launch.token, launch.url, tls, settings.timers.etcdProbe);
+        if (!launch || !tls) return undefined;
+        const { connectShipper } = await import('../etcd/shipper-client.ts');
+        return connectShipper(launch.token, launch.url, tls, settings.timers.etcdProbe);
       },
       token: async () => (await openLaunch())?.token,
       wakeBackup: createAgentStore(settings, host.instanceId).wakeBackup,
