@@ -8,7 +8,7 @@ import type { FullView } from '../../view/view.ts';
 
 /** systemd restarts an agent that exits, so one that stays silent needs a new instance. Its member may serve on. */
 export function* replaceSilentAgents(view: FullView): Steps {
-  const silent = view.instances.filter(({ agent, life }) => agent === 'silent' && life === 'running');
+  const silent = view.instances.filter(({ agent, life }) => agent === 'silent' && life !== 'dead');
   if (view.allAgentsSilent) {
     return yield blocked(
       'all-agents-silent',
@@ -17,7 +17,7 @@ export function* replaceSilentAgents(view: FullView): Steps {
         `terminate-instance-in-auto-scaling-group --instance-id ${silent[0]?.id} --no-should-decrement-desired-capacity`,
     );
   }
-  for (const instance of silent) {
+  for (const instance of silent.filter(({ life }) => life === 'running')) {
     const { id } = instance;
     const seat = view.seats.find(({ host }) => host === instance);
     const who = `agent ${seat ? `of ${seat.name} ` : ''}on ${id}`;
