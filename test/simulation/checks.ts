@@ -23,8 +23,8 @@ export class Checks {
   #sim;
   /** By member ID: since when it is down, whether it was taken down on purpose, and when it was last down by a fault. */
   #members = new Map();
-  /** The instances whose termination the controller has allowed. */
-  #letGo = new Set();
+  /** The instances whose termination the controller has allowed, and whether that was in a scale to zero. */
+  #letGo = new Map();
   #blindSince = undefined;
 
   constructor(sim) {
@@ -78,7 +78,8 @@ export class Checks {
     if (by === 'cloud' && !this.#letGo.has(node.host.id))
       sim.violate(`P9: the instance of member ${memberId} was terminated without the controller's approval`);
     if (grace === 0) sim.violate(`P7: member ${memberId} was killed as if it hung`);
-    this.#takeDown(node, 'stopped');
+    // In a zone that is cut off, EC2 carries a termination out only once the zone is back.
+    this.#takeDown(node, 'stopped', by === 'cloud' && this.#letGo.get(node.host.id));
   }
 
   beforeEtcdChange(via, call) {
@@ -107,7 +108,7 @@ export class Checks {
   }
 
   /** Another voter counts as down if that was done on purpose, or has been so for long enough to be known. */
-  #takeDown(node, verb) {
+  #takeDown(node, verb, forScaleToZero = false) {
     const sim = this.#sim;
     // A member may have come back since etcd's last step.
     this.afterTick();
@@ -119,7 +120,7 @@ export class Checks {
       return takenDown || now - downSince >= IN_FLIGHT;
     });
     Object.assign(this.#stateOf(memberId), { downSince: now, takenDown: true });
-    if (this.#wasWanted(0) || (others.length === 0 && this.#wasWanted(1, 900 * SECOND))) return;
+    if (forScaleToZero || this.#wasWanted(0) || (others.length === 0 && this.#wasWanted(1, 900 * SECOND))) return;
     if (down) sim.violate(`P5: healthy member ${memberId} was ${verb} while ${down.id} was down`);
     else if (verb !== 'removed' && others.length < quorumOf(others.length + 1))
       sim.violate(`P5: healthy member ${memberId} was ${verb}, and the other voters are no quorum`);
@@ -132,7 +133,7 @@ export class Checks {
     if (operation === 'DeleteVolume') sim.violate(`P6: ${input.VolumeId} was deleted`);
     if (operation === 'CompleteLifecycleAction') {
       const launched = input.LifecycleHookName.endsWith('launch') && input.LifecycleActionResult === 'CONTINUE';
-      if (!launched) this.#letGo.add(input.InstanceId);
+      if (!launched && !this.#letGo.has(input.InstanceId)) this.#letGo.set(input.InstanceId, this.#wasWanted(0));
     }
   }
 
