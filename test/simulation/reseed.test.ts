@@ -125,6 +125,17 @@ test('a request that was made before a volume was named as unreadable does not p
   await settleIn(sim, 2);
 });
 
+test('a reseed retires its only seat if that does not mount, and restores on a new one', async () => {
+  const sim = await settledSimulation({ size: 1 });
+  const [member] = sim.status.members;
+  await sim.run(2 * MINUTE);
+  sim.inject('the volume does not mount', () => LOSSES['ruin the file system'](sim, hostOf(sim, member)));
+  await sim.forceReseed({ source: { kind: 'backup', backup: await newestBackup(sim) } });
+  await settleIn(sim, 2);
+  expect(logged(sim, /controller: Retire .* it is given up/)).toHaveLength(1);
+  expect(sim.status.members[0].seat).not.toBe(member.seat);
+});
+
 test('a restore that keeps failing slows down, and status names the way out', async () => {
   const sim = await settledSimulation();
   sim.onBoot = (host) => Object.assign(host, { broken: true });

@@ -64,7 +64,7 @@ function* escalateUnlessFull(view: FullView, seat: SeatView, host: InstanceView,
 export function* replaceStuckInstances(view: FullView): Steps {
   for (const seat of view.seats) {
     const { name, host } = seat;
-    if (host?.life !== 'running' || host.leaving || (seat.givenUp && view.quorum)) continue;
+    if (host?.life !== 'running' || host.leaving || (seat.givenUp && view.membersCertain)) continue;
     const stuck = whyStuck(view, seat, host);
     if (!stuck) continue;
     if (host.phase !== 'outside') yield* escalateUnlessFull(view, seat, host, stuck);
