@@ -15,8 +15,9 @@ export function goalOf(run: Run): Reseed['logGoal'] {
   const logs = Object.values(run.reseed.logs ?? {});
   const elected = electedLog(run);
   const index = elected?.index ?? Math.max(0, ...logs.map(({ commit }) => commit));
+  const certain = run.record.members.length > 0 && possibleVoters(run.record).every((it) => hasWholeLogs(run, it));
   return !run.reseed.source && (hasDamage(run) || index > reachedBy(run))
-    ? { index, complete: elected !== undefined && run.record.members.length > 0 }
+    ? { index, complete: elected !== undefined && certain }
     : undefined;
 }
 
@@ -60,15 +61,20 @@ export function noteOnLogs({ reseed, backupSummary, replaced }: Run, { revision 
 /** Only in a forced reseed without damage were the members stopped in good order, knowing all that was committed. */
 function electedLog(run: Run): ReadLog | undefined {
   const whole = Object.values(run.reseed.logs ?? {}).filter((log) => log.whole);
-  const isRead = (id: string): boolean => whole.some(({ memberId }) => memberId === id);
   const orderly = run.reseed.forced && !hasDamage(run);
-  // A record that was rebuilt without a quorum lists no members. Then a majority of the seats is the best guess.
+  // The voters are uncertain while a change is unresolved, and unknown to a record that was rebuilt without a quorum.
+  // Logs that may be a majority's may hold acknowledged writes, so they count as one.
   const enough =
     run.record.members.length > 0
-      ? possibleVoters(run.record).every((voters) => holdsQuorum(voters, isRead))
+      ? possibleVoters(run.record).some((voters) => hasWholeLogs(run, voters))
       : whole.length >= quorumOf(Math.max(run.seats.length, run.settings.size));
   if (orderly || !enough) return undefined;
   return whole.toSorted((a, b) => b.term - a.term || b.index - a.index)[0];
+}
+
+function hasWholeLogs({ reseed }: Run, voters: readonly string[]): boolean {
+  const logs = Object.values(reseed.logs ?? {});
+  return holdsQuorum(voters, (id) => logs.some(({ whole, memberId }) => whole && memberId === id));
 }
 
 function hasDamage({ reseed: { logs = {}, volumes } }: Run): boolean {
