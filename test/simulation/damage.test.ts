@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { WAL } from './etcd-model.ts';
-import { LOSSES, zeroPage } from './faults.ts';
+import { LOSSES, wipe, zeroPage } from './faults.ts';
 import { newestBackup, settleIn } from './reseed-support.ts';
 import { SECOND } from './scheduler.ts';
 import { MINUTE } from './simulation.ts';
@@ -55,7 +55,7 @@ async function crashWhileOneLags(count) {
     for (const it of members.slice(0, count)) LOSSES['zero a page of the database'](sim, hostOf(sim, it));
   });
   sim.etcd.partitions.clear();
-  return { sim, acknowledged };
+  return { sim, acknowledged, members };
 }
 
 test('a Raft log that cannot be applied holds the reseed up until an operator goes on, and the loss is unknown', async () => {
@@ -78,6 +78,18 @@ test.each([
   await settleIn(sim, 2);
   expect(sim.status.lastReseed.revision).toBe(acknowledged);
   expect(sim.status.lastReseed.notes.join()).toContain('no acknowledged write is lost');
+});
+
+test('logs that are a majority only if a removal never landed are restored in full, and the loss is unknown', async () => {
+  const { sim, acknowledged, members } = await crashWhileOneLags(2);
+  sim.inject('the third is wiped', () => wipe(sim, hostOf(sim, members[2])));
+  await sim.until('the fencing', () => sim.table.record.reseed?.phase === 'fencing');
+  const unresolved = { [members[1].memberId]: { change: 'remove', at: sim.clock.now() } };
+  sim.controller.kill();
+  sim.table.items.set('record', { ...sim.table.record, unresolved });
+  await settleIn(sim, 2);
+  expect(sim.status.lastReseed.revision).toBe(acknowledged);
+  expect(sim.status.lastReseed.notes.join()).toContain('unknown whether acknowledged writes are lost');
 });
 
 test('the sound files of an etcd that keeps exiting are read once, and nobody is evicted for them', async () => {
