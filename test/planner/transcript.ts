@@ -28,6 +28,11 @@ const COMMANDS = {
   unlist: (world, id) => delete world.members[id],
   /** `refuses` is the code with which ModifyVolume fails. */
   volume: (world, seat, fields) => Object.assign(world.volumes[seat], fields),
+  /** A volume that is tagged as retired, of a seat that the record does not have. */
+  retired(world, seat, fields) {
+    const part = { id: `vol-${seat}`, owner: { seat, serial: 1 }, state: 'usable', retired: true };
+    world.volumes[seat] = { ...part, ...AS_CREATED, ...fields };
+  },
   interface: (world, seat, fields) => Object.assign(world.interfaces[seat], fields),
   target(world, address, fields) {
     world.targets[address] = fields;

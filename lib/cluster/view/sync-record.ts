@@ -82,7 +82,7 @@ function syncSeats(record: ClusterRecord, seen: Observation): void {
   const zones = knownInventories(seen.zones);
   const volumes = zones.flatMap((zone) => zone.volumes);
   for (const volume of volumes) {
-    if (volume.retired && !record.seats[volume.owner?.seat ?? '']) continue;
+    if (volume.retired && !record.seats[volume.owner?.seat ?? ''] && !isInTheWay(volume, seen)) continue;
     const seat = adopt(record, volume, 'volume');
     if (seat && volume.retired) seat.retired = true;
   }
@@ -92,6 +92,15 @@ function syncSeats(record: ClusterRecord, seen: Observation): void {
     seat.address = network.address;
     if (volumes.some((volume) => volume.retired && volume.owner?.seat === network.owner?.seat)) seat.retired = true;
   }
+}
+
+/**
+ * A retired volume that is not yet off its instance keeps that from being free, so its seat has to be cleared again.
+ * One that an operator has attached, to read it, is neither detaching nor on an instance that is being launched.
+ */
+function isInTheWay({ attachment }: Part, { group }: Observation): boolean {
+  const holder = group.known ? group.value.instances.find(({ id }) => id === attachment?.instanceId) : undefined;
+  return holder !== undefined && (holder.phase === 'launch-hook' || attachment?.state === 'detaching');
 }
 
 /** A seat's part is the one with the highest serial. Returns the seat if this is it. */
