@@ -3,7 +3,7 @@ import { BAD_FLAG, MUTE_FLAG } from './etcd-model.ts';
 import { CRASHES, DISASTERS, LOSSES, wipe } from './faults.ts';
 import { MISSING_VERSION } from './host.ts';
 import { MINUTE, SECOND } from './simulation.ts';
-import { followers, hostOf, isWaitingFor, settledSimulation } from './support.ts';
+import { followers, hostOf, isWaitingFor, logged, settledSimulation } from './support.ts';
 
 // Rollouts that meet other faults. A deploy must reach a member that cannot run without it.
 
@@ -142,4 +142,17 @@ test("an upgrade does not begin until etcd's own version has followed the last o
   expect(sim.cluster.nodes.map(({ version }) => version)).toEqual(Array(3).fill('3.6.11'));
   sim.cluster.versionHeld = false;
   await sim.until('the second upgrade', allRun('3.7.0'));
+});
+
+test('a restart that a dead agent never read does not hold up the eviction of another member', async () => {
+  const sim = await settledSimulation({ direct: true });
+  sim.operator.deploy({ etcdFlags: ['--snapshot-count=5'] });
+  const stepOf = () => sim.table.record.operations.rollout?.step;
+  await sim.until('the first restart', stepOf);
+  const [chosen, other] = followers(sim).toSorted((a) => (a.seat === stepOf().seat ? -1 : 1));
+  sim.inject('its agent dies for good', () => hostOf(sim, chosen).killAgent());
+  sim.inject('another disk is wiped', () => wipe(sim, hostOf(sim, other)));
+  await sim.until('the end of the rollout', () => sim.isSettled() && !sim.status.rollout, 20 * MINUTE);
+  expect(logged(sim, /Put off the rollout/)).toHaveLength(1);
+  expect(sim.status.generation).toBe(1);
 });

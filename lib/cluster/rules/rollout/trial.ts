@@ -4,17 +4,7 @@ import { mayBeServing } from '../../model/report.ts';
 import { reseedCommand } from '../../model/reseed.ts';
 import { compareReleases, describeChange, isSameMinor, isSameSoftware, type Software } from '../../model/software.ts';
 import { objectionToStopping } from '../../safety/gate.ts';
-import {
-  type Action,
-  act,
-  assign,
-  blocked,
-  despitePause,
-  type Edit,
-  type Steps,
-  type Wait,
-  wait,
-} from '../../steps.ts';
+import { act, assign, blocked, despitePause, type Edit, type Steps, wait } from '../../steps.ts';
 import { hasLasted } from '../../view/conditions/condition.ts';
 import { awaitsPeersOnTrial, exitsOnTrial, onTrial, servesOnTrial } from '../../view/conditions/operations.ts';
 import type { InstanceView } from '../../view/instance-view.ts';
@@ -47,24 +37,35 @@ export function* verifyTrial(view: FullView, step: Step, { to }: Operation): Ste
   const changed = isSameSoftware(seat.software, to);
   if (changed && host?.report?.lost?.id === memberId) return halt(name, host.report.lost.reason);
   const assignment = host?.assignment;
+  if (seat.serving && host?.agent === 'silent' && !host.accepted)
+    return yield* awaitRestart(view, seat, host, 'rollout');
 
   if (host?.life !== 'running' || assignment?.kind !== 'run' || !host.report || !seat.onDisk) {
     yield wait('operation', `The rollout waits for ${name} to run again.`);
   } else if (changed) return yield* judgeChanged(view, seat, describeChange(step.from ?? to, to));
   else if (host.answered && !(assignment.change && host.report.problem)) {
     return { reason: `End the trial of ${name}: it was not changed.` };
-  } else yield awaitRestart(view, seat, host, 'rollout');
+  } else return yield* awaitRestart(view, seat, host, 'rollout');
   return undefined;
 }
 
 /** A restart that the agent has yet to carry out is withdrawn once the gate would no longer allow it. */
-export function awaitRestart(view: FullView, seat: SeatView, host: InstanceView, noun: string): Action | Wait {
-  const { name } = seat;
+export function* awaitRestart(
+  view: FullView,
+  seat: SeatView,
+  host: InstanceView,
+  noun: string,
+): Steps<Outcome | undefined> {
+  const { name, state } = seat;
   const withdrawal = host.assignment?.evenIfServing ? assignChange(view, seat, {}) : undefined;
+  // A silent agent never confirms a withdrawal, and until the step ends the gate counts its member as down.
+  if (!withdrawal && !host.accepted && state.kind === 'serving' && state.steady)
+    return { reason: `Put off the ${noun} of ${name}: its agent is silent.` };
   const doubt = pauseOf(view) ? 'the controller is paused' : seat.serving && objectionToStopping(view, seat);
-  return withdrawal && doubt
+  yield withdrawal && doubt
     ? despitePause(act(`Withdraw the change of ${name}: ${doubt}.`, [name, host.id], { edit: withdrawal }))
     : wait('operation', `The ${noun} waits for ${name} to restart.`);
+  return undefined;
 }
 
 function* judgeChanged(view: FullView, seat: SeatView, change: string): Steps<Outcome | undefined> {

@@ -131,7 +131,7 @@ function* verify(view: FullView, { seat: name, memberId, at }: Step): Steps<Outc
 
   if (host.assignment.drain) yield restartOnceDrained(view, seat, host, at);
   else if (!host.accepted || (host.assignment.reload && host.lastReport?.problem))
-    yield awaitRestart(view, seat, host, NOUN);
+    return yield* awaitRestart(view, seat, host, NOUN);
   else if (host.life !== 'running') yield wait('operation', `The ${NOUN} waits until EC2 shows ${host.id} running.`);
   else if (hasLasted(view, servesAfterReload, seat, 'soak') && (takesClients || late)) {
     const reloaded = trustStateOf(view, seat) === 'current';
