@@ -156,3 +156,18 @@ test('a restart that a dead agent never read does not hold up the eviction of an
   expect(logged(sim, /Put off the rollout/)).toHaveLength(1);
   expect(sim.status.generation).toBe(1);
 });
+
+test('a member joins with the minor version that the others run, despite an old table and a silent agent', async () => {
+  const sim = await settledSimulation({ direct: true });
+  const { lineup } = sim.table.record;
+  sim.operator.deploy({ etcd: { version: '3.6.11', archives: {} } });
+  await sim.until('the upgrade', () => sim.isSettled() && sim.table.record.lineup.base.release.version === '3.6.11');
+  const [silent, wiped] = followers(sim);
+  sim.inject('an agent dies for good', () => hostOf(sim, silent).killAgent());
+  await sim.until('status to say so', isWaitingFor(sim, /is silent/));
+  sim.controller.kill();
+  sim.inject('the old base is restored', () => sim.table.items.set('record', { ...sim.table.record, lineup }));
+  sim.inject('a disk is wiped', () => wipe(sim, hostOf(sim, wiped)));
+  await sim.settle();
+  expect(logged(sim, /invalid downgrade/)).toEqual([]);
+});

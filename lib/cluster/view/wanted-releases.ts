@@ -1,6 +1,6 @@
 import { isEarlierMinor } from '../model/downgrade.ts';
 import { softwareOf } from '../model/settings.ts';
-import { barTo, compareReleases, isSameSoftware, type WantedReleases } from '../model/software.ts';
+import { barTo, compareMinors, compareReleases, isSameSoftware, type WantedReleases } from '../model/software.ts';
 import type { View } from './view.ts';
 
 type Facts = Pick<View, 'settings' | 'record' | 'seen' | 'voters' | 'quorum'>;
@@ -28,7 +28,11 @@ function withBase({ settings, record, voters, quorum }: Facts): WantedReleases {
   );
   // What a reseed has staged must not get an earlier etcd than the one that restored it.
   const held = stored?.proven && oldest && record.reseed && operations.downgrade && isEarlierMinor(oldest, stored.base);
-  if (oldest && quorum && running.length === voters.length && !held) return { base: oldest, proven: true, wanted };
+  // A restored table may have a base that can no longer join. The members say so themselves, even beside a silent agent.
+  const from = stored?.base.release?.version;
+  const outgrown = from && voters.every(({ vitals }) => vitals && compareMinors(vitals.version, from) > 0);
+  if (oldest && quorum && (running.length === voters.length || outgrown) && !held)
+    return { base: oldest, proven: true, wanted };
   if (!stored?.proven) return { base: oldest ?? wanted, proven: false, wanted };
   // With no member to roll it out to, a deploy is for the new generation: what the old one ran may be why it cannot start.
   const deployed = record.reseed?.phase === 'restoring' && !isSameSoftware(stored.wanted, wanted);
