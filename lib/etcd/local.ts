@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import type { Etcd3 } from 'etcd3';
 import type { LocalAnswer, LocalEtcd } from '../agent/ports.ts';
 import { messageOf } from '../common/parse.ts';
@@ -5,13 +6,32 @@ import type { TlsIdentity } from '../common/runtime.ts';
 import { Connections, isTimeout, refusalOf } from './connection.ts';
 
 const HEALTH_READ = { key: Buffer.from('health'), count_only: true };
+/** etcd listens about a tenth of a second after its start. A join would otherwise wait for one more look by the agent. */
+const TRIES = 5;
+const TRY_EVERY = 40;
 
 /** The agent's look at the member beside it. */
 export function createLocalEtcd(deadline: number): LocalEtcd {
   const connections = new Connections(deadline);
+  let disconnects = 0;
   return {
-    ask: (url, tls) => connections.use(url, tls, ask).catch(classify),
-    disconnect: () => connections.close(),
+    async ask(url, tls) {
+      const before = disconnects;
+      // A try after a disconnect would leave the next question a connection with this one's certificate.
+      for (let tries = 1; disconnects === before; tries += 1) {
+        try {
+          return await connections.use(url, tls, ask);
+        } catch (error) {
+          if (tries === TRIES || !isRefused(error)) return classify(error);
+        }
+        await setTimeout(TRY_EVERY);
+      }
+      return 'unknown';
+    },
+    disconnect() {
+      disconnects += 1;
+      connections.close();
+    },
   };
 }
 
@@ -24,7 +44,11 @@ export function createClientCheck(deadline: number): (url: string, tls: TlsIdent
 
 /** Any other failure may be the asker's own, such as an expired certificate. */
 function classify(error: unknown): LocalAnswer {
-  return isTimeout(error) || messageOf(error).includes('ECONNREFUSED') ? 'silent' : 'unknown';
+  return isTimeout(error) || isRefused(error) ? 'silent' : 'unknown';
+}
+
+function isRefused(error: unknown): boolean {
+  return messageOf(error).includes('ECONNREFUSED');
 }
 
 /**
