@@ -13,7 +13,7 @@ import { generateKey, requestFor } from '../pki/x509.ts';
 import { checkFlags } from '../restore/check-flags.ts';
 import { createInstaller } from '../restore/install.ts';
 import { findDamage } from '../restore/member-files.ts';
-import { createRestorer } from '../restore/restorer.ts';
+import { createRestorer, loadRestore } from '../restore/restorer.ts';
 import { runAgent } from './agent.ts';
 import { readRootIdentity } from './credentials.ts';
 import { type Launch, readLaunch } from './guard.ts';
@@ -49,6 +49,8 @@ export async function startAgent(host: Host, settingsJson: string | undefined, s
   );
   // Not even the agent's end waits for it.
   void meter.run(signal);
+  // After the first report, which it would delay, and before a restore, which would wait for it.
+  void systemClock.sleep(settings.timers.agentLook, signal).then(loadRestore);
   const catalog = createArchive(settings);
   const ports = {
     host,

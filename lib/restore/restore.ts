@@ -52,7 +52,8 @@ export async function restore(
     const { etcdVersion } = jobContext;
     const needs = etcdVersion && minorNeededBy(versions, etcdVersion);
     if (needs) throw new TooNewError(needs, etcdVersion);
-    const notes = [...reach.notes, ...(await caveatsOf(catalog, source, access))];
+    // The bucket is read while etcd's programs work.
+    const caveats = caveatsOf(catalog, source, access);
     await suspendLeases(snapshot, leases);
     await dropDowngrade(snapshot);
 
@@ -74,6 +75,8 @@ export async function restore(
       makeWritable(client, job),
     );
 
+    // They compare with the newest backup, which must not be this restore's own.
+    const notes = [...reach.notes, ...(await caveats)];
     jobContext.report('publishing the first backup');
     const database = join(data, 'member', 'snap', 'db');
     await setLeases(database, leases);
