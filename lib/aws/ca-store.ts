@@ -1,5 +1,4 @@
 import {
-  GetSecretValueCommand,
   PutSecretValueCommand,
   SecretsManagerClient,
   type SecretsManagerClientConfig,
@@ -7,6 +6,7 @@ import {
 import type { Settings } from '../cluster/model/settings.ts';
 import type { CaStore } from '../pki/authority-store.ts';
 import { CLIENT_CONFIG, tolerate, withDeadline } from './calls.ts';
+import { readSecret } from './read-secret.ts';
 
 /** A version's content never changes, so with a fixed version ID for each step the first writer wins for good. */
 function versionOf(step: number): string {
@@ -18,13 +18,7 @@ export function createCaStore(settings: Settings, config: SecretsManagerClientCo
   const { authoritySecret: SecretId, timers } = settings;
   return {
     name: SecretId,
-    async read(name = SecretId) {
-      const command = new GetSecretValueCommand({ SecretId: name });
-      const secret = await withDeadline('GetSecretValue', timers.awsCall, (options) =>
-        client.send(command, options),
-      ).catch(tolerate('ResourceNotFoundException'));
-      return secret?.SecretString;
-    },
+    read: async (name = SecretId) => (await readSecret(client, name, timers.awsCall))?.SecretString,
     async writeOnce(SecretString, step = 0) {
       const command = new PutSecretValueCommand({ SecretId, SecretString, ClientRequestToken: versionOf(step) });
       await withDeadline('PutSecretValue', timers.awsCall, (options) => client.send(command, options)).catch(

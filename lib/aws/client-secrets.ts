@@ -1,6 +1,5 @@
 import {
   DescribeSecretCommand,
-  GetSecretValueCommand,
   PutSecretValueCommand,
   SecretsManagerClient,
   type SecretsManagerClientConfig,
@@ -8,17 +7,12 @@ import {
 import type { ClientSecrets } from '../clients/ports.ts';
 import type { Settings } from '../cluster/model/settings.ts';
 import { tolerate, withDeadline } from './calls.ts';
+import { readSecret } from './read-secret.ts';
 
 export function createClientSecrets({ timers }: Settings, config: SecretsManagerClientConfig = {}): ClientSecrets {
   const client = new SecretsManagerClient(config);
   return {
-    async read(SecretId) {
-      const command = new GetSecretValueCommand({ SecretId });
-      const secret = await withDeadline('GetSecretValue', timers.awsCall, (options) =>
-        client.send(command, options),
-      ).catch(tolerate('ResourceNotFoundException'));
-      return secret?.SecretString;
-    },
+    read: async (SecretId) => (await readSecret(client, SecretId, timers.awsCall))?.SecretString,
     async write(SecretId, SecretString) {
       const command = new PutSecretValueCommand({ SecretId, SecretString });
       await withDeadline('PutSecretValue', timers.awsCall, (options) => client.send(command, options));

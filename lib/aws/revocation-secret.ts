@@ -1,7 +1,6 @@
 import {
   CreateSecretCommand,
   DescribeSecretCommand,
-  GetSecretValueCommand,
   PutSecretValueCommand,
   SecretsManagerClient,
   type SecretsManagerClientConfig,
@@ -13,6 +12,7 @@ import { parseJson } from '../common/parse.ts';
 import { tagsOf, tagsToAdd } from '../stack/tags.ts';
 import { namesOf } from '../stack/wiring.ts';
 import { AwsCallError, tolerate, withDeadline } from './calls.ts';
+import { readSecret } from './read-secret.ts';
 
 const MOST_BYTES = 65_536;
 
@@ -40,13 +40,10 @@ export function createRevocationSecret(settings: Settings, config: SecretsManage
 
   return {
     async read() {
-      const command = new GetSecretValueCommand({ SecretId });
-      const secret = await withDeadline('GetSecretValue', timers.awsCall, (options) => client.send(command, options))
-        .catch(tolerate('ResourceNotFoundException'))
-        .catch((error: unknown) => {
-          if (!(error instanceof AwsCallError) || error.code !== 'InvalidRequestException') throw error;
-          throw new Error(`secret ${SecretId} awaits deletion. Take it back with aws secretsmanager restore-secret`);
-        });
+      const secret = await readSecret(client, SecretId, timers.awsCall).catch((error: unknown) => {
+        if (!(error instanceof AwsCallError) || error.code !== 'InvalidRequestException') throw error;
+        throw new Error(`secret ${SecretId} awaits deletion. Take it back with aws secretsmanager restore-secret`);
+      });
       return secret ? parseJson(valueSchema, secret.SecretString, `secret ${SecretId}`).revoked : [];
     },
     async write(revocations) {
