@@ -20,6 +20,7 @@ import { type Launch, readLaunch } from './guard.ts';
 import type { Host } from './ports.ts';
 import { RevokedWatch } from './revoked.ts';
 import { SignalMeter } from './signal-meter.ts';
+import { wakeableClock } from './wakeable-clock.ts';
 
 // The agent bundle's entry. Whoever starts it supplies the host adapter.
 
@@ -32,7 +33,8 @@ export async function startAgent(host: Host, settingsJson: string | undefined, s
     clock: systemClock,
     log: createLog('etcd-warden-agent', { cluster: settings.cluster, instanceId: host.instanceId }),
   };
-  const { local, check } = localOnDemand(settings.timers.etcdProbe);
+  const pauses = wakeableClock(systemClock);
+  const { local, check } = localOnDemand(settings.timers.etcdProbe, pauses.wake);
   const servesClients = async (url: string): Promise<boolean> => {
     const tls = await readRootIdentity(host.state);
     return tls !== undefined && check(url, tls);
@@ -69,7 +71,7 @@ export async function startAgent(host: Host, settingsJson: string | undefined, s
   const listed = Promise.race([revoked.firstRead, systemClock.sleep(settings.timers.awsCall, signal)]);
   await Promise.all([
     revoked.run(signal),
-    listed.then(() => runAgent(settings, { ...ports, ...shared }, signal)),
+    listed.then(() => runAgent(settings, { ...ports, ...shared, clock: pauses }, signal)),
     serveHealth(settings, { volatile: host.volatile, servesClients, ...shared }, signal),
   ]);
 }

@@ -1,5 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import type { Etcd3 } from 'etcd3';
+import type { ConnectionPool } from 'etcd3/lib/connection-pool.js';
 import type { LocalAnswer, LocalEtcd } from '../agent/ports.ts';
 import { messageOf } from '../common/parse.ts';
 import type { TlsIdentity } from '../common/runtime.ts';
@@ -10,9 +11,19 @@ const HEALTH_READ = { key: Buffer.from('health'), count_only: true };
 const TRIES = 5;
 const TRY_EVERY = 40;
 
-/** The agent's look at the member beside it. */
-export function createLocalEtcd(deadline: number): LocalEtcd {
+/** The agent's look at the member beside it. `onNews` is told when it first serves on a connection, and when that ends. */
+export function createLocalEtcd(deadline: number, onNews: () => void): LocalEtcd {
   const connections = new Connections(deadline);
+  const watched = new WeakSet<Etcd3>();
+  const askAndWatch = async (client: Etcd3): Promise<LocalAnswer> => {
+    const answer = await ask(client);
+    if (answer === 'serving' && !watched.has(client)) {
+      watched.add(client);
+      void untilDisconnected(client).then(onNews, onNews);
+      onNews();
+    }
+    return answer;
+  };
   let disconnects = 0;
   return {
     async ask(url, tls) {
@@ -20,7 +31,7 @@ export function createLocalEtcd(deadline: number): LocalEtcd {
       // A try after a disconnect would leave the next question a connection with this one's certificate.
       for (let tries = 1; disconnects === before; tries += 1) {
         try {
-          return await connections.use(url, tls, ask);
+          return await connections.use(url, tls, askAndWatch);
         } catch (error) {
           if (tries === TRIES || !isRefused(error)) return classify(error);
         }
@@ -45,6 +56,15 @@ export function createClientCheck(deadline: number): (url: string, tls: TlsIdent
 /** Any other failure may be the asker's own, such as an expired certificate. */
 function classify(error: unknown): LocalAnswer {
   return isTimeout(error) || isRefused(error) ? 'silent' : 'unknown';
+}
+
+/** etcd3 has no event for it, but gRPC's channel does. */
+async function untilDisconnected(client: Etcd3): Promise<void> {
+  const { pool } = client as unknown as { pool: ConnectionPool };
+  const channel = await pool.withConnection('Maintenance', (service) => service.client.getChannel());
+  await new Promise((resolve) =>
+    channel.watchConnectivityState(channel.getConnectivityState(false), Number.POSITIVE_INFINITY, resolve),
+  );
 }
 
 function isRefused(error: unknown): boolean {

@@ -11,7 +11,8 @@ vi.mock('node:timers/promises', { spy: true });
 /** A real etcd behind a port that refuses connections until `open`. */
 async function start() {
   const lone = await LoneEtcd.start(scratch());
-  const { local } = localOnDemand(60_000);
+  const onNews = vi.fn();
+  const { local } = localOnDemand(60_000, onNews);
   const { hostname, port } = new URL(lone.url);
   const sockets = [];
   const door = createServer((socket) => {
@@ -28,7 +29,7 @@ async function start() {
   // etcd's number is this test's alone.
   const address = '127.0.0.3';
   const open = () => new Promise((resolve) => door.listen(Number(port), address, resolve));
-  return { local, sockets, open, ask: () => local.ask(`https://${address}:${port}`, lone.identity) };
+  return { lone, local, onNews, sockets, open, ask: () => local.ask(`https://${address}:${port}`, lone.identity) };
 }
 
 test('an etcd that listens just after the question still answers it', async () => {
@@ -38,8 +39,9 @@ test('an etcd that listens just after the question still answers it', async () =
 });
 
 test('an etcd that does not listen is silent', async () => {
-  const { ask } = await start();
+  const { ask, onNews } = await start();
   expect(await ask()).toBe('silent');
+  expect(onNews).not.toHaveBeenCalled();
 });
 
 test('a question makes no connection after a disconnect', async () => {
@@ -47,4 +49,12 @@ test('a question makes no connection after a disconnect', async () => {
   vi.mocked(setTimeout).mockImplementationOnce(() => open().then(() => local.disconnect()));
   expect(await ask()).toBe('unknown');
   expect(sockets).toEqual([]);
+});
+
+test('it is news that etcd serves, once, and that it has died, without a question', async () => {
+  const { lone, local, onNews } = await start();
+  for (const _ of [1, 2]) expect(await local.ask(lone.url, lone.identity)).toBe('serving');
+  expect(onNews).toHaveBeenCalledTimes(1);
+  lone.process.kill('SIGKILL');
+  await vi.waitFor(() => expect(onNews).toHaveBeenCalledTimes(2), 60_000);
 });
