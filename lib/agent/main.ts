@@ -27,6 +27,9 @@ import { wakeableClock } from './wakeable-clock.ts';
 export { createLogSink } from '../aws/log-sink.ts';
 export { guardStart } from './guard.ts';
 
+/** Late enough not to delay the start of a member that waits for this instance, and ahead of a restore. */
+const LOAD_RESTORE_AFTER = 2000;
+
 export async function startAgent(host: Host, settingsJson: string | undefined, signal: AbortSignal): Promise<void> {
   const settings = parseAgentSettings(settingsJson);
   const shared = {
@@ -51,8 +54,7 @@ export async function startAgent(host: Host, settingsJson: string | undefined, s
   );
   // Not even the agent's end waits for it.
   void meter.run(signal);
-  // After the first report, which it would delay, and before a restore, which would wait for it.
-  void systemClock.sleep(settings.timers.agentLook, signal).then(loadRestore);
+  void systemClock.sleep(LOAD_RESTORE_AFTER, signal).then(loadRestore);
   const catalog = createArchive(settings);
   const ports = {
     host,
